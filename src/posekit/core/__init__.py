@@ -1,0 +1,1 @@
+"""Skeletons, poses, geometry and errors, on NumPy alone."""

@@ -1,0 +1,79 @@
+"""Affine geometry, and posekit's one pixel convention.
+
+x runs right and y down, and **the centre of the top-left pixel is (0, 0)**, so a picture spans
+-0.5 to width - 0.5. Readers and writers of 1-based files convert; nothing else does.
+A transform is a 2x3 matrix; it mirrors when its determinant is negative.
+"""
+
+import math
+
+import numpy as np
+
+from posekit.core.arrays import Array
+
+Size = tuple[int, int]
+"""Width and height in pixels."""
+
+
+def transform(matrix: Array, points: Array) -> Array:
+    """Map points of shape (..., 2)."""
+    return points @ matrix[:, :2].T + matrix[:, 2]
+
+
+def determinant(matrix: Array) -> float:
+    return float(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0])
+
+
+def mirrors(matrix: Array) -> bool:
+    return determinant(matrix) < 0
+
+
+def invert(matrix: Array) -> Array:
+    (a, b, x), (c, d, y) = matrix.tolist()
+    return np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / determinant(matrix)
+
+
+def crop_matrix(centre: Array, zoom: float, size: Size, degrees: float = 0.0, mirror: bool = False) -> Array:
+    """Put `centre` in the middle of a picture of `size`, magnified by `zoom`, turned and mirrored."""
+    cos, sin = zoom * math.cos(math.radians(degrees)), zoom * math.sin(math.radians(degrees))
+    sign = -1.0 if mirror else 1.0
+    matrix = np.array([[sign * cos, -sign * sin, 0.0], [sin, cos, 0.0]])
+    matrix[:, 2] = (np.asarray(size) - 1) / 2 - matrix[:, :2] @ centre
+    return matrix
+
+
+def resize_matrix(source: Size, target: Size) -> Array:
+    """What a plain resize does: the pictures' outer edges meet, not their first pixels' centres."""
+    x, y = target[0] / source[0], target[1] / source[1]
+    return np.array([[x, 0.0, (x - 1) / 2], [0.0, y, (y - 1) / 2]])
+
+
+def box_centres(boxes: Array) -> Array:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def box_sizes(boxes: Array) -> Array:
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def boxes_from(centres: Array, sizes: Array) -> Array:
+    """Boxes are always x1, y1, x2, y2."""
+    return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
+
+
+def zoom_to_fit(box: Array, size: Size, margin: float = 1.0) -> float:
+    """The zoom at which `box`, grown by `margin`, just fits in a picture of `size`."""
+    return float((np.asarray(size) / (np.maximum(box_sizes(box), 1.0) * margin)).min())
+
+
+def transform_boxes(matrix: Array, boxes: Array) -> Array:
+    """Bound each box's inscribed ellipse: bounding its corners would inflate a turned person."""
+    sizes = np.sqrt(box_sizes(boxes) ** 2 @ (matrix[:, :2] ** 2).T)
+    return boxes_from(transform(matrix, box_centres(boxes)), sizes)
+
+
+def bounding_boxes(xy: Array, valid: Array) -> Array:
+    """The tight box of each person's valid joints, (N, 4); zeros for a person without any."""
+    low = np.where(valid[..., None], xy, np.inf).min(axis=-2)
+    high = np.where(valid[..., None], xy, -np.inf).max(axis=-2)
+    return np.where(valid.any(axis=-1)[..., None], np.concatenate([low, high], axis=-1), 0.0)

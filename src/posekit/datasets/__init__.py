@@ -1,0 +1,1 @@
+"""One reader per label format, each giving a Dataset."""

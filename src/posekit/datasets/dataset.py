@@ -1,0 +1,78 @@
+"""Labelled photos, in flat arrays that loader workers share without copying."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from posekit.core.arrays import Array, Pixels
+from posekit.core.skeleton import Skeleton
+from posekit.media.photos import read_photo
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """N photos with P people in all, sorted by photo. Coordinates are those of the upright photo."""
+
+    skeleton: Skeleton
+    files: Array
+    """(N,) paths, as strings."""
+    photo_ids: Array
+    """(N,) the user's ids, all integers or all strings."""
+    sizes: Array
+    """(N, 2) width and height."""
+    first_person: Array
+    """(N + 1,) where each photo's people start."""
+    xy: Array
+    """(P, K, 2), 0 where unlabelled."""
+    visibility: Array
+    """(P, K): 0 unlabelled, 1 occluded, 2 visible."""
+    boxes: Array
+    """(P, 4) as x1, y1, x2, y2."""
+    areas: Array
+    """(P,)."""
+    crowd: Array
+    """(P,). Crowds, and people without a labelled joint, are ignored in the loss and the score."""
+    known_joints: Array
+    """(K,) False for a joint that this data set never labels."""
+    everyone_labelled: bool = True
+    """False where bystanders have no labels, so that the background can't be trusted."""
+    head_sizes: Array | None = None
+    """(P,) MPII: PCKh's length, 0.6 x the head box's diagonal, or 25 x `scale`."""
+    centres: Array | None = None
+    """(P, 2) MPII: the rough position that a method may use."""
+    groups: Array | None = None
+    """(P,) MPII: the number of the person's multi-person group, or -1."""
+    single: Array | None = None
+    """(P,) MPII: whether the person counts in the single-person task."""
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def people(self, photo: int) -> slice:
+        return slice(int(self.first_person[photo]), int(self.first_person[photo + 1]))
+
+    def read(self, photo: int) -> Pixels:
+        return read_photo(Path(self.files[photo]))
+
+    @property
+    def photo_of_person(self) -> Array:
+        return np.repeat(np.arange(len(self)), np.diff(self.first_person))
+
+    @property
+    def posed(self) -> Array:
+        """(P,) the people to learn from and to score."""
+        return ~self.crowd & (self.visibility > 0).any(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    format: str
+    skeleton: Skeleton
+    splits: dict[str, Split]
+    """Any of "train", "val" and "test"."""
+    metric: str = "coco"
+    """The set's own: "coco", "mpii-ap", "pckh" or "pck"."""
+    notes: list[str] = field(default_factory=list)
+    """What a run should tell the user, such as frames that were left out."""

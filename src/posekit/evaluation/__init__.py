@@ -1,0 +1,1 @@
+"""Running an Estimator over a Dataset under a named protocol."""

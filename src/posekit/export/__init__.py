@@ -1,0 +1,1 @@
+"""ONNX files, int8, and the check that they match their checkpoint."""

@@ -1,0 +1,1 @@
+"""From pixels to poses: model files, runtimes, tracking and result files."""

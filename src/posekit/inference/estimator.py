@@ -1,0 +1,67 @@
+"""The one path from pixels to poses: prepare (NumPy), graph (a runtime), finish (NumPy)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import overload
+
+import numpy as np
+
+from posekit.core.arrays import Array, Pixels
+from posekit.core.poses import Poses
+from posekit.core.skeleton import Skeleton
+from posekit.inference.bottom_up import BottomUp
+from posekit.inference.top_down import TopDown
+from posekit.media.photos import Photo, as_pixels
+
+
+@dataclass
+class Estimator:
+    """A PPN that finds people, an MPN that refines boxes, or the first feeding the second."""
+
+    finder: BottomUp | None
+    refiner: TopDown | None
+    threshold: float
+    """The least score of a reported person."""
+
+    @property
+    def skeleton(self) -> Skeleton:
+        stage = self.refiner or self.finder
+        assert stage is not None
+        return stage.spec.skeleton
+
+    @overload
+    def __call__(self, photos: list[Photo] | tuple[Photo, ...]) -> list[Poses]: ...
+    @overload
+    def __call__(self, photos: Photo) -> Poses: ...
+    def __call__(self, photos: Photo | list[Photo] | tuple[Photo, ...]) -> Poses | list[Poses]:
+        """Take a path, a PIL image or an RGB uint8 array. A list gives a list."""
+        if not isinstance(photos, list | tuple):
+            return self.estimate([as_pixels(photos)])[0]
+        step = self.batch_size
+        batches = ([as_pixels(photo) for photo in photos[at : at + step]] for at in range(0, len(photos), step))
+        return [poses for batch in batches for poses in self.estimate(batch)]
+
+    @property
+    def batch_size(self) -> int:
+        """How many photos are worth giving to `estimate` at once."""
+        stage = self.finder or self.refiner
+        assert stage is not None
+        return stage.runtime.batch_size
+
+    def estimate(self, images: Sequence[Pixels], boxes: Sequence[Array] | None = None) -> list[Poses]:
+        """`boxes` give the refiner each image's people, (N, 5) as x1, y1, x2, y2, score.
+
+        Without them it takes the finder's, or, where there is no finder, the whole image.
+        """
+        if self.refiner is None:
+            assert self.finder is not None
+            return self.finder(images, self.threshold)
+        if boxes is None:
+            boxes = self._find_boxes(images)
+        return [poses[poses.score >= self.threshold] for poses in self.refiner(images, boxes)]
+
+    def _find_boxes(self, images: Sequence[Pixels]) -> list[Array]:
+        if self.finder is None:
+            return [np.array([[-0.5, -0.5, image.shape[1] - 0.5, image.shape[0] - 0.5, 1.0]]) for image in images]
+        # Refining only lowers a score, so people below the threshold need no crop.
+        return [np.column_stack([poses.boxes, poses.score]) for poses in self.finder(images, self.threshold)]

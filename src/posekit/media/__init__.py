@@ -1,0 +1,1 @@
+"""Reading photos, reading and writing video, and drawing."""

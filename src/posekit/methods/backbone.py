@@ -1,0 +1,92 @@
+"""Any timm model as a source of feature maps."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+from torch.nn import functional
+
+from posekit.core.errors import PosekitError
+from posekit.core.geometry import Size
+
+Pretrained = bool | Path
+"""Whether to download the backbone's published weights, or a local file that holds them."""
+
+
+class Normalise(nn.Module):
+    """uint8 (B, H, W, 3) to float (B, 3, H, W), which leaves the memory channels-last."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, mean: Any = IMAGENET_DEFAULT_MEAN, std: Any = IMAGENET_DEFAULT_STD) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("gain", 1 / (255 * torch.tensor(std).view(3, 1, 1)), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.gain
+
+
+def _published_config(name: str) -> Any:
+    # A name with a source, such as "hf-hub:", would let a stranger's model file start a download.
+    if ":" in name or not timm.is_model(name):
+        raise PosekitError(f"timm has no backbone {name!r}. `timm.list_models()` gives the names.")
+    try:
+        return timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError as error:
+        raise PosekitError(f"timm has no backbone {name!r}: {error}") from error
+
+
+def needs_fixed_size(name: str) -> bool:
+    return bool(_published_config(name).fixed_input_size)
+
+
+class Backbone(nn.Module):
+    """uint8 pictures to feature maps, finest first, from stride `finest` to the coarsest."""
+
+    def __init__(self, name: str, size: Size, finest: int, pretrained: Pretrained = False) -> None:
+        super().__init__()
+        config = _published_config(name)
+        options: dict[str, Any] = {"features_only": True}
+        self.trunk_size: tuple[int, int] | None = None
+        if config.fixed_input_size:
+            options["img_size"] = (size[1], size[0])
+        with torch.device("meta"):
+            strides = timm.create_model(name, **options).feature_info.reduction()
+        if config.fixed_input_size and (size[0] % strides[-1] or size[1] % strides[-1]):
+            patch = strides[-1]  # DINOv2's 14 divides none of the usual sizes
+            self.trunk_size = (round(size[1] / patch) * patch, round(size[0] / patch) * patch)
+            options["img_size"] = self.trunk_size
+        last_at_stride = {stride: level - len(strides) for level, stride in enumerate(strides)}
+        levels = [level for stride, level in last_at_stride.items() if stride >= finest] or [-1]
+        self.normalise = Normalise(config.mean, config.std)
+        self.trunk = _create(name, pretrained, out_indices=levels, **options)
+        self.channels: list[int] = self.trunk.feature_info.channels()
+        self.strides: list[int] = self.trunk.feature_info.reduction()
+        self.channels_come_last = getattr(self.trunk, "output_fmt", None) == "NHWC"
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        pixels = self.normalise(images)
+        if self.trunk_size:
+            pixels = functional.interpolate(pixels, self.trunk_size, mode="bilinear")
+        maps = self.trunk(pixels)
+        return [level.permute(0, 3, 1, 2) for level in maps] if self.channels_come_last else maps
+
+
+def _create(name: str, pretrained: Pretrained, **options: Any) -> Any:
+    if not pretrained:
+        return timm.create_model(name, **options)
+    if isinstance(pretrained, Path):
+        options["pretrained_cfg_overlay"] = {"file": str(pretrained), "custom_load": False}
+    try:
+        return timm.create_model(name, pretrained=True, **options)
+    except Exception as error:  # the hub, the network and the file formats each raise their own kinds
+        source = pretrained if isinstance(pretrained, Path) else "huggingface.co"
+        raise PosekitError(
+            f"Could not get the weights of {name} from {source}: {str(error).splitlines()[0]}\n"
+            "Give a local copy with `--init FILE.safetensors`, or start without them with `--init random`."
+        ) from error

@@ -1,0 +1,1 @@
+"""The Multistage Polymerization Network (Bai et al., 2021)."""

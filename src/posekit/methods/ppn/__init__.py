@@ -1,0 +1,1 @@
+"""Pose Proposal Networks (Sekii, ECCV 2018)."""

@@ -1,0 +1,1 @@
+"""Tables, plots, error analysis and contact sheets."""

@@ -1,0 +1,1 @@
+"""From a Dataset to augmented training samples."""
