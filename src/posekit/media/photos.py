@@ -1,0 +1,178 @@
+"""Photos of any common kind, as upright RGB pixels."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from posekit.core.arrays import Array, Pixels
+from posekit.core.errors import PosekitError
+
+PhotoPath = str | os.PathLike[str]
+Photo = PhotoPath | Image.Image | Pixels
+
+PHOTO_SUFFIXES = frozenset(
+    {
+        ".jpg",
+        ".jpeg",
+        ".jfif",
+        ".png",
+        ".webp",
+        ".tif",
+        ".tiff",
+        ".bmp",
+        ".ppm",
+        ".pgm",
+        ".avif",
+        ".heic",
+        ".heif",
+    }
+)
+MAX_PIXELS = 160_000_000
+
+# Named, because Pillow would hand a PostScript file called photo.jpg to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+_ORIENTATION_TAG = 0x0112
+_FLIP_CODES = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
+
+
+class PhotoSize(NamedTuple):
+    """Of the upright photo."""
+
+    width: int
+    height: int
+    orientation: int
+    """EXIF's 1 to 8. From 5 on, the stored pixels have width and height swapped."""
+
+
+def read_photo(path: PhotoPath) -> Pixels:
+    with _opened(path) as image:
+        if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
+            # The same pixels as Pillow's in 60% of the time, since nothing is repacked or copied.
+            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+            stored = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+            if stored is None:
+                raise OSError("the JPEG data is broken or cut short")
+            return upright(stored, _orientation(image))
+        return _pixels_of(image)
+
+
+def photo_size(path: PhotoPath) -> PhotoSize:
+    """Reads only the header."""
+    with _opened(path) as image:
+        orientation = _orientation(image)
+        # Pillow states a TIFF's upright size, and every other format's stored size.
+        width, height = image.size[::-1] if orientation >= 5 and image.format != "TIFF" else image.size
+        return PhotoSize(width, height, orientation)
+
+
+def as_pixels(photo: Photo) -> Pixels:
+    if isinstance(photo, str | os.PathLike):
+        return read_photo(photo)
+    if isinstance(photo, Image.Image):
+        check_size(*photo.size, "The image")
+        return _pixels_of(photo)
+    if not isinstance(photo, np.ndarray):
+        raise PosekitError(
+            f"A photo is a path, a PIL image or an RGB uint8 array, not a {type(photo).__name__}."
+        )
+    if photo.dtype != np.uint8 or photo.ndim not in (2, 3) or photo.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise PosekitError(
+            f"The array is {photo.dtype} of shape {photo.shape}. Give RGB uint8 of shape (height, width, 3), "
+            "or a list of such arrays."
+        )
+    check_size(photo.shape[1], photo.shape[0], "The array")
+    return _three_channels(photo)
+
+
+def write_photo(path: PhotoPath, pixels: Pixels) -> None:
+    """The suffix chooses the format."""
+    path = Path(path)
+    if not cv2.haveImageWriter(f"photo{path.suffix}"):
+        raise PosekitError(f"Can't write a picture called {path.name}. End its name in .jpg or .png.")
+    encoded, content = cv2.imencode(path.suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+    if not encoded:
+        raise PosekitError(f"A picture of {pixels.shape[1]}x{pixels.shape[0]} is too large for {path}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.data)
+
+
+def check_size(width: int, height: int, name: object) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise PosekitError(
+            f"{name} is {width}x{height}, and posekit takes 1 to {MAX_PIXELS:,} pixels. Resize it."
+        )
+
+
+def upright(stored: Array, orientation: int) -> Pixels:
+    """Apply an EXIF orientation."""
+    if orientation >= 5:
+        stored = cv2.transpose(stored)
+    return cv2.flip(stored, _FLIP_CODES[orientation]) if orientation in _FLIP_CODES else stored  # type: ignore[return-value]
+
+
+@contextmanager
+def _opened(path: PhotoPath) -> Iterator[Image.Image]:
+    """Whatever goes wrong with the file, here or while it is decoded, becomes one clear error."""
+    try:
+        with Path(path).open("rb") as file:
+            heic = file.read(12)[4:] in _HEIC_BRANDS
+            with Image.open(file, formats=_heic_formats(path) if heic else _FORMATS) as image:
+                check_size(*image.size, path)
+                yield image
+    except FileNotFoundError:
+        raise PosekitError(f"The photo {path} does not exist. Check its path.") from None
+    except UnidentifiedImageError:
+        raise PosekitError(
+            f"{path} is not a photo, or its start is damaged. Save it as JPEG or PNG."
+        ) from None
+    except Image.DecompressionBombError:
+        raise PosekitError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Resize it.") from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, cv2.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise PosekitError(f"Can't read the photo {path}: {cause}. Replace it with a good copy.") from None
+
+
+def _heic_formats(path: PhotoPath) -> tuple[str, ...]:
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        raise PosekitError(f"{path} is a HEIC photo. To read it, run: pip install pillow-heif") from None
+    register_heif_opener()
+    return ("HEIF", "AVIF")
+
+
+def _orientation(image: Image.Image) -> int:
+    # PNG's own getexif decodes the whole picture, looking for a tag that belongs before it.
+    orientation = Image.Image.getexif(image).get(_ORIENTATION_TAG)
+    return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
+
+
+def _pixels_of(image: Image.Image) -> Pixels:
+    if image.format == "TIFF":
+        image.load()  # turns the picture upright, and drops the tag
+    orientation = _orientation(image)
+    if image.mode.startswith(("I", "F")):
+        stored = _eight_bits(np.asarray(image))
+    else:
+        stored = np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    return upright(_three_channels(stored), orientation)
+
+
+def _eight_bits(grey: Array) -> Array:
+    """Pillow would clip deep greys to white. Laboratory cameras fill only 10 or 12 of a file's 16 bits."""
+    grey = np.nan_to_num(grey.astype(np.float32), posinf=0).clip(min=0)
+    peak = float(grey.max())
+    white = next((level for level in (1, 255, 1023, 4095, 65535) if peak <= level), peak)
+    return np.rint(grey * (255 / white)).astype(np.uint8)
+
+
+def _three_channels(pixels: Array) -> Pixels:
+    pixels = np.atleast_3d(pixels)
+    return np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels[..., :3])
