@@ -1,0 +1,108 @@
+"""Finding a model's file, and reading it without running anything in it."""
+
+import pickle
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from posekit.core.errors import PosekitError
+from posekit.core.spec import ModelSpec
+from posekit.inference.onnx_file import SPEC_KEY, OnnxFile
+
+Role = Literal["finder", "refiner"]
+
+_WEIGHTS = Path(__file__).parents[1] / "weights"
+BUNDLED: dict[Role, Path] = {"finder": _WEIGHTS / "ppn_fast.onnx", "refiner": _WEIGHTS / "mpn_fast.onnx"}
+MAX_SIDE = 8192
+"""The longest side of a network's input, in pixels."""
+MAX_FILE_BYTES = 2**31
+"""Protobuf's own limit, and so that of an ONNX file."""
+
+_KINDS = "A model is a run folder, its last.ckpt, an .onnx file from `posekit export`, or `default`."
+
+
+def resolve_model(model: str | Path, role: Role = "finder") -> Path:
+    """The file that a run folder, a checkpoint, an ONNX file or "default" stands for."""
+    if str(model) == "default":
+        if not BUNDLED[role].is_file():
+            raise PosekitError(f"The bundled model {BUNDLED[role]} is missing. Install posekit again.")
+        return BUNDLED[role]
+    path = Path(model).expanduser()
+    if path.is_dir():
+        if not (path / "last.ckpt").is_file():
+            raise PosekitError(f"The folder {path} holds no last.ckpt. {_KINDS}")
+        return path / "last.ckpt"
+    if not path.is_file():
+        raise PosekitError(f"The model {path} does not exist. {_KINDS}")
+    return path
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def read_spec(path: Path) -> ModelSpec:
+    return (read_onnx(path) if is_onnx(path) else read_checkpoint(path))[0]
+
+
+def read_onnx(path: Path) -> tuple[ModelSpec, OnnxFile]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise unusable(path, "it is larger than the 2 GiB that an ONNX file can be")
+    try:
+        file = OnnxFile.parse(path.read_bytes())
+    except ValueError as error:
+        raise unusable(path, error) from error
+    return _parse_spec(path, file.metadata.get(SPEC_KEY)), file
+
+
+def read_checkpoint(path: Path) -> tuple[ModelSpec, dict[str, Any]]:
+    """The description, and the network's weights by their own names."""
+    if not zipfile.is_zipfile(path):
+        raise unusable(path, "it is cut short, or is no checkpoint")
+    with needing_torch(f"The checkpoint {path}"):
+        import torch
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise unusable(path, "it holds more than weights and plain data, which could run code") from error
+    except Exception as error:  # a damaged archive fails in many ways
+        raise unusable(path, "it is damaged, or is no checkpoint") from error
+    spec = _parse_spec(path, stored.get(SPEC_KEY) if isinstance(stored, dict) else None)
+    if not isinstance(weights := stored.get("state_dict"), dict):
+        raise unusable(path, "it holds no weights")
+    prefix = "network."
+    return spec, {
+        name.removeprefix(prefix): value for name, value in weights.items() if str(name).startswith(prefix)
+    }
+
+
+def unusable(path: Path, cause: object) -> PosekitError:
+    return PosekitError(f"Cannot use the model {path}: {str(cause).strip().rstrip('.')}. {_KINDS}")
+
+
+@contextmanager
+def needing_torch(subject: str) -> Iterator[None]:
+    """Explain a failed import to someone who installed only what ONNX prediction needs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PosekitError(
+            f"{subject} needs the package {error.name}, which is not installed. "
+            "Install posekit with all its dependencies, or predict from an .onnx file on the CPU."
+        ) from error
+
+
+def _parse_spec(path: Path, text: object) -> ModelSpec:
+    if not isinstance(text, str):
+        raise unusable(path, "posekit did not write it, so nothing says what its outputs mean")
+    try:
+        spec = ModelSpec.from_json(text)
+    except PosekitError as error:
+        raise PosekitError(f"{path}: {error}") from error
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise unusable(path, f"its description is damaged ({error!r})") from error
+    if len(spec.size) != 2 or not all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in spec.size):
+        raise unusable(path, f"its input size {spec.size} is not two sides of 1 to {MAX_SIDE} pixels")
+    return spec

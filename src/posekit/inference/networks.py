@@ -1,0 +1,58 @@
+"""From a checkpoint or a float ONNX file back to a torch network."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from posekit.core.errors import PosekitError
+from posekit.core.spec import ModelSpec
+from posekit.inference.model_files import is_onnx, read_checkpoint, read_onnx, unusable
+from posekit.methods.build import build_network
+from posekit.methods.network import PoseNetwork
+
+
+def load_network(path: Path) -> PoseNetwork:
+    """In float32, on the CPU, in eval mode. An ONNX file leaves the training heads at their random start."""
+    spec, stored = _read_onnx_weights(path) if is_onnx(path) else read_checkpoint(path)
+    try:
+        network = build_network(spec)
+    except PosekitError as error:
+        raise PosekitError(f"{path}: {error}") from error
+    except (TypeError, ValueError, LookupError, RuntimeError) as error:
+        raise unusable(path, f"its description names no network that posekit can build ({error})") from error
+    for name, own in inference_weights(network).items():
+        if not isinstance(stored.get(name), Tensor) or stored[name].shape != own.shape:
+            raise unusable(path, f"its weights lack {name} of shape {tuple(own.shape)}")
+    state = network.state_dict()
+    fitting = {
+        name: value for name, value in stored.items() if name in state and value.shape == state[name].shape
+    }
+    network.load_state_dict(state | fitting)
+    return network.eval()
+
+
+def inference_weights(network: torch.nn.Module) -> dict[str, Tensor]:
+    """What an ONNX file stores of the state_dict."""
+    return {
+        name: value
+        for name, value in network.state_dict().items()
+        if not name.startswith("training_heads.") and not name.endswith("num_batches_tracked")
+    }
+
+
+def _read_onnx_weights(path: Path) -> tuple[ModelSpec, dict[str, Tensor]]:
+    import onnx  # slow to import, and a checkpoint does without it
+    from google.protobuf.message import DecodeError
+
+    spec, file = read_onnx(path)
+    if file.quantised:
+        raise PosekitError(
+            f"{path} is an int8 model, which runs only on the CPU and cannot go back into PyTorch. "
+            "Use the run or the float export that it was made from."
+        )
+    try:
+        tensors = onnx.load_model_from_string(file.content).graph.initializer
+        return spec, {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in tensors}
+    except (DecodeError, ValueError, TypeError, KeyError) as error:
+        raise unusable(path, f"its weights are damaged ({error})") from error

@@ -1,0 +1,48 @@
+"""Choosing and starting the runtime for a model file."""
+
+import os
+from pathlib import Path
+
+from posekit.core.errors import PosekitError
+from posekit.core.spec import ModelSpec
+from posekit.inference.model_files import is_onnx, needing_torch, read_onnx, unusable
+from posekit.inference.runtime import Runtime
+
+RUNTIMES = ("onnxruntime", "openvino", "torch")
+
+
+def open_model(
+    path: Path, runtime: str | None = None, device: str | None = None, threads: int | None = None
+) -> tuple[ModelSpec, Runtime]:
+    if runtime is not None and runtime not in RUNTIMES:
+        raise PosekitError(f"Unknown runtime {runtime!r}. Choose one of {', '.join(RUNTIMES)}.")
+    if threads is not None and threads < 1:
+        raise PosekitError(f"The number of threads must be 1 or more, not {threads}.")
+    on_cpu = device in (None, "cpu")
+    if runtime == "torch" or (runtime is None and not (is_onnx(path) and on_cpu)):
+        return _open_in_torch(path, device, threads)
+    if not is_onnx(path):
+        raise PosekitError(f"{runtime} runs .onnx files, and {path} is none. Make one with `posekit export`.")
+    if not on_cpu:
+        raise PosekitError(f"{runtime} runs on the CPU. For the device {device}, leave the runtime out.")
+    spec, file = read_onnx(path)
+    from posekit.inference.onnx_runtime import OnnxRuntime
+
+    try:
+        return spec, OnnxRuntime(file.content, threads or os.cpu_count() or 1)
+    except Exception as error:  # the runtimes' exceptions share no other base
+        raise unusable(path, f"its graph is damaged ({error})") from error
+
+
+def _open_in_torch(path: Path, device: str | None, threads: int | None) -> tuple[ModelSpec, Runtime]:
+    with needing_torch(f"Running {path} in PyTorch"):
+        import torch
+
+        from posekit.inference.networks import load_network
+        from posekit.inference.torch_runtime import TorchRuntime, choose_device
+
+    chosen = choose_device(device)
+    if threads:
+        torch.set_num_threads(threads)
+    network = load_network(path)
+    return network.spec, TorchRuntime(network, chosen)
