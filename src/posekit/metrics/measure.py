@@ -1,0 +1,28 @@
+"""Scoring by a metric's name."""
+
+import numpy as np
+
+from posekit.core.errors import PosekitError
+from posekit.datasets.dataset import Split
+from posekit.metrics.coco import coco_ap
+from posekit.metrics.mpii_ap import mpii_ap
+from posekit.metrics.pck import pck, pckh
+from posekit.metrics.predictions import Predictions
+from posekit.metrics.score import TITLES, Score
+
+
+def checked_metric(metric: str) -> str:
+    if metric not in TITLES:
+        raise PosekitError(f"There is no metric {metric!r}. Choose one of {', '.join(TITLES)}.")
+    return metric
+
+
+def measure(metric: str, truth: Split, predictions: Predictions, threshold: float | None = None) -> Score:
+    if metric == "coco":
+        score = coco_ap(truth, predictions, threshold)
+    else:
+        score = {"mpii-ap": mpii_ap, "pckh": pckh, "pck": pck}[metric](truth, predictions)
+    lacking = np.array(truth.skeleton.names)[truth.known_joints & ~predictions.known_joints]
+    if len(lacking):
+        return score.noting(f"only the shared joints are scored, since the model lacks {', '.join(lacking)}")
+    return score
