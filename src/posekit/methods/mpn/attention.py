@@ -1,0 +1,110 @@
+"""The shuffled attention mechanism (SAM), and the modules that the paper compares it with."""
+
+from collections.abc import Callable
+from functools import partial
+
+from torch import Tensor, nn
+
+from posekit.core.errors import PosekitError
+from posekit.methods.mpn.blocks import branch_end
+from posekit.methods.mpn.options import SLICES
+from posekit.methods.pyramid import conv_norm
+
+
+def spatial_gate(channels: int) -> nn.Sequential:
+    """Eq. 5."""
+    return nn.Sequential(nn.Conv2d(channels, 1, 1), nn.Sigmoid())
+
+
+def channel_gate(channels: int) -> nn.Sequential:
+    """Eq. 7 and 8. It has no batch norm, which a pooled vector would break at batch size 1."""
+    first, second = nn.Conv2d(channels, channels, 1), nn.Conv2d(channels, channels, 1)
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), first, nn.ReLU(), second, nn.Sigmoid())
+
+
+def add_shuffled(features: Tensor) -> Tensor:
+    """Eq. 4, with a step block's slices as the groups."""
+    return features + features.unflatten(1, (SLICES, -1)).transpose(1, 2).flatten(1, 2)
+
+
+class Sam(nn.Module):
+    """SAM-B shuffles first; SAM-A, between the two gates."""
+
+    def __init__(self, channels: int, shuffle_first: bool = True) -> None:
+        super().__init__()
+        self.shuffle_first = shuffle_first
+        self.spatial = spatial_gate(channels)
+        self.channel = channel_gate(channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.shuffle_first:
+            features = add_shuffled(features)
+        features = features * (self.spatial(features) + 1)
+        if not self.shuffle_first:
+            features = add_shuffled(features)
+        return features * (self.channel(features) + 1)
+
+
+class Prm(nn.Module):
+    """RSN's pose refine machine."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.enter = conv_norm(channels, channels, 3)
+        self.channel = channel_gate(channels)
+        self.spatial = nn.Sequential(
+            conv_norm(channels, channels),
+            conv_norm(channels, channels, 9, groups=channels, relu=False),
+            nn.Sigmoid(),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.enter(features)
+        return features * (1 + self.channel(features) * self.spatial(features))
+
+
+class Scarb(nn.Module):
+    """A residual bottleneck with spatial, then channel-wise attention on its branch."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        narrow = channels // 4
+        self.branch = nn.Sequential(
+            conv_norm(channels, narrow), conv_norm(narrow, narrow, 3), branch_end(narrow, channels)
+        )
+        self.spatial = spatial_gate(channels)
+        self.channel = channel_gate(channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        branch = self.branch(features)
+        branch = branch * self.spatial(branch)
+        return (features + branch * self.channel(branch)).relu()
+
+
+ATTENTIONS: dict[str, Callable[[int], nn.Module]] = {
+    "none": nn.Identity,
+    "sam_a": partial(Sam, shuffle_first=False),
+    "sam_b": Sam,
+    "prm": Prm,
+    "scarb": Scarb,
+}
+
+
+def build_attention(name: str, channels: int) -> nn.Module:
+    if name in ATTENTIONS:
+        return ATTENTIONS[name](channels)
+    if "." not in str(name):
+        raise PosekitError(
+            f"Unknown attention {name!r}. Choose one of {', '.join(ATTENTIONS)}, "
+            "or name a class of your own, as in my_package.module.MyAttention."
+        )
+    from posekit.methods.plugins import import_plugin
+
+    attention = import_plugin(name)
+    # The name may come from a model file, so nothing but a network layer is ever called.
+    if not (isinstance(attention, type) and issubclass(attention, nn.Module)):
+        raise PosekitError(f"The attention {name} must be a subclass of torch.nn.Module.")
+    try:
+        return attention(channels)
+    except TypeError as error:
+        raise PosekitError(f"The attention {name} must take the channel count alone: {error}") from error
