@@ -1,0 +1,28 @@
+"""The boxes that a top-down model is given: for each photo (N, 5), as x1, y1, x2, y2, score."""
+
+from pathlib import Path
+
+import numpy as np
+
+from posekit.core.arrays import Array
+from posekit.datasets.dataset import Split
+from posekit.evaluation.coco_results import read_coco_boxes
+
+
+def label_boxes(cases: Split, everyone: bool) -> list[Array]:
+    """`everyone` includes people without joints, as in MPII's test set."""
+    wanted = cases.posed | everyone
+    boxes = np.column_stack([cases.boxes, np.ones(len(wanted))])
+    return _by_photo(boxes[wanted], cases.photo_of_person[wanted], len(cases))
+
+
+def detected_boxes(path: Path, cases: Split, category_id: int | str) -> list[Array]:
+    """From a COCO detections file, which may also cover other photos and other categories."""
+    ids, case_photo = np.unique(cases.photo_ids, return_inverse=True)
+    photo, boxes = read_coco_boxes(path, ids, category_id)
+    by_photo = _by_photo(boxes, photo, len(ids))
+    return [by_photo[photo] for photo in case_photo]
+
+
+def _by_photo(boxes: Array, photo: Array, photos: int) -> list[Array]:
+    return np.split(boxes, np.searchsorted(photo, np.arange(1, photos)))

@@ -1,0 +1,69 @@
+"""What a metric scores: which split, and whether its cases are photos, groups or single people."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
+from posekit.core.skeletons import COCO
+from posekit.datasets.dataset import Dataset, Split
+
+_OFFICIAL_COCO = {"train2017": 118_287, "val2017": 5_000}
+_PER_PERSON = {"xy", "visibility", "boxes", "areas", "crowd", "head_sizes", "centres", "groups", "single"}
+
+
+def choose_split(dataset: Dataset, name: str | None) -> str:
+    if name is None:
+        return next((name for name in ("val", "test") if name in dataset.splits), next(iter(dataset.splits)))
+    if name not in dataset.splits:
+        raise PosekitError(f"{dataset.name} has no split {name!r}. It has: {', '.join(dataset.splits)}.")
+    return name
+
+
+def cases_of(split: Split, metric: str) -> Split:
+    """The split as the metric sees it. For MPII's metrics, each group or single person is a photo of its own."""
+    if metric not in ("mpii-ap", "pckh"):
+        return split
+    if metric == "pckh" and split.single is not None and split.single.any():
+        people = np.flatnonzero(split.single)
+        return _regrouped(split, people, np.arange(len(people)))
+    if metric == "mpii-ap" and split.groups is not None and (split.groups >= 0).any():
+        people = np.flatnonzero(split.groups >= 0)
+        keys = split.photo_of_person[people] * (int(split.groups.max()) + 1) + split.groups[people]
+        order = np.argsort(keys, kind="stable")
+        return _regrouped(split, people[order], np.unique(keys[order], return_index=True)[1])
+    needs = "single people" if metric == "pckh" else "groups, from groups_v12.mat beside the release file"
+    raise PosekitError(f"The metric {metric} needs MPII's {needs}, and this split has none. Choose another.")
+
+
+def describe_cases(dataset: Dataset, split_name: str, cases: Split, metric: str) -> str:
+    photos = len(np.unique(cases.photo_ids))
+    people = f"{cases.posed.sum()} people"
+    counts = f"{len(cases)} groups, {people}" if metric == "mpii-ap" else people
+    return f"{_title(dataset, split_name, cases)} ({photos} photos, {counts})"
+
+
+def _title(dataset: Dataset, split_name: str, cases: Split) -> str:
+    folder = Path(cases.files[0]).parent.name
+    from_coco = folder in _OFFICIAL_COCO or "coco" in dataset.name.lower()
+    if not from_coco or cases.skeleton.names != COCO.names:
+        return f"{dataset.name}, {split_name} split"
+    official = _OFFICIAL_COCO.get(folder) or _OFFICIAL_COCO.get(f"{split_name}2017")
+    if len(cases) == official:
+        return f"COCO {folder if folder in _OFFICIAL_COCO else split_name}"
+    return f"COCO subset, {split_name} split"
+
+
+def _regrouped(split: Split, people: Array, starts: Array) -> Split:
+    photos = split.photo_of_person[people[starts]]
+    arrays = {field.name: getattr(split, field.name) for field in fields(split) if field.name in _PER_PERSON}
+    return replace(
+        split,
+        files=split.files[photos],
+        photo_ids=split.photo_ids[photos],
+        sizes=split.sizes[photos],
+        first_person=np.append(starts, len(people)),
+        **{name: values[people] for name, values in arrays.items() if values is not None},
+    )
