@@ -1,0 +1,51 @@
+"""How training pictures are varied. PPN and MPN share all of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from posekit.core.arrays import Array
+from posekit.core.geometry import Size, crop_matrix
+from posekit.core.skeleton import Skeleton
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Unless a field says otherwise, a number is the chance that the change is made."""
+
+    zoom: Sequence[float] = (1.0, 1.0)
+    """The range of the magnification, drawn evenly in its logarithm."""
+    degrees: float = 0.0
+    """The largest rotation."""
+    rotate: float = 1.0
+    shift: float = 0.0
+    """The largest offset, as a share of the picture's side."""
+    mirror: float = 0.0
+    colour: float = 0.0
+    blur: float = 0.0
+    cutout: float = 0.0
+    empty: float = 0.0
+    """A view of some place other than a person, which teaches what a person is not."""
+    half_body: float = 0.0
+    """MPN: a crop of the upper or the lower joints only."""
+    person_size: float | None = None
+    """PPN: zoom 1 gives a chosen person this many pixels. By default it fits the photo to the input."""
+    mosaic: float = 0.0
+    """PPN: more photos fill the room that the first one leaves."""
+    crop: int | None = None
+    """PPN: the side of a training picture, if it is not the model's size."""
+
+    def draw_zoom(self, rng: np.random.Generator) -> float:
+        return math.exp(rng.uniform(math.log(self.zoom[0]), math.log(self.zoom[1])))
+
+    def draw_matrix(
+        self, rng: np.random.Generator, centre: Array, zoom: float, size: Size, skeleton: Skeleton
+    ) -> Array:
+        """Turn and mirror about `centre`, which lands near the middle of a picture of `size`."""
+        turn, rotate, mirror, *shift = rng.random(5)
+        degrees = (2 * turn - 1) * self.degrees * (rotate < self.rotate)
+        matrix = crop_matrix(centre, zoom, size, degrees, skeleton.can_mirror and mirror < self.mirror)
+        matrix[:, 2] += (2 * np.array(shift) - 1) * self.shift * size
+        return matrix

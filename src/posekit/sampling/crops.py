@@ -1,0 +1,67 @@
+"""Samples for MPN: one person in the middle of each."""
+
+from functools import cached_property
+
+import numpy as np
+
+from posekit.core.arrays import Array
+from posekit.core.geometry import bounding_boxes, box_centres, box_sizes, boxes_from, zoom_to_fit
+from posekit.datasets.dataset import Split
+from posekit.sampling.sample import ABSENT, MASK_STRIDE, Sample
+from posekit.sampling.samples import Samples, padded, people_in_view
+
+MARGIN = 1.25
+"""Round the box, as at test time."""
+HALF_BODY_JOINTS = 8
+"""Only a person with more labelled joints than this has halves worth cropping."""
+
+
+class Crops(Samples):
+    def items_of(self, source: int) -> Array:
+        return np.flatnonzero(self.posed[source])
+
+    def largest_zooms(self, split: Split) -> Array:
+        needed = (np.array(self.size) / np.maximum(box_sizes(split.boxes[split.posed]), 1.0)).min(-1)
+        zooms = max(self.size) / split.sizes.max(1)
+        np.maximum.at(zooms, split.photo_of_person[split.posed], needed)
+        return zooms * self.options.zoom[1]
+
+    @cached_property
+    def photo_of_person(self) -> list[Array]:
+        return [split.photo_of_person for split in self.splits]
+
+    def compose(self, source: int, item: int, rng: np.random.Generator) -> Sample[Array]:
+        split, photo = self.splits[source], int(self.photo_of_person[source][item])
+        empty = _empty_box(split, photo, rng) if rng.random() < self.options.empty else None
+        box = split.boxes[item] if empty is None else empty
+        if empty is None and rng.random() < self.options.half_body:
+            box = _half_body(split, item, rng)
+        zoom = zoom_to_fit(box, self.size, MARGIN) * self.options.draw_zoom(rng)
+        matrix = self.options.draw_matrix(rng, box_centres(box), zoom, self.size, self.skeleton)
+        person = people_in_view(split, slice(item, item + 1), matrix, self.size)
+        if empty is not None:
+            person.state[:] = ABSENT
+        trusted = np.ones((self.size[1] // MASK_STRIDE, self.size[0] // MASK_STRIDE), np.uint8)
+        return Sample(self.photos[source].warp(photo, matrix, self.size), *padded(person, 1), trusted)
+
+
+def _half_body(split: Split, person: int, rng: np.random.Generator) -> Array:
+    """The box of the joints above or below the median one, which needs no knowledge of the skeleton."""
+    xy, labelled = split.xy[person], split.visibility[person] > 0
+    if labelled.sum() <= HALF_BODY_JOINTS:
+        return split.boxes[person]
+    upper = rng.random() < 0.7
+    cut = np.quantile(xy[labelled, 1], 0.65 if upper else 0.5)
+    box = bounding_boxes(xy, labelled & (xy[:, 1] <= cut if upper else xy[:, 1] >= cut))
+    return boxes_from(box_centres(box), np.maximum(1.3 * box_sizes(box), 0.3 * box_sizes(split.boxes[person])))
+
+
+def _empty_box(split: Split, photo: int, rng: np.random.Generator) -> Array | None:
+    """A box in the photo that touches nobody, if a few tries find one."""
+    if not split.everyone_labelled:
+        return None
+    sizes = rng.uniform(0.1, 0.5, (8, 1)) * split.sizes[photo].min() * np.array([0.75, 1.0])
+    boxes = boxes_from(sizes / 2 + rng.random((8, 2)) * (split.sizes[photo] - sizes), sizes)
+    people = split.boxes[split.people(photo)]
+    touch = ((boxes[:, None, :2] < people[:, 2:]) & (boxes[:, None, 2:] > people[:, :2])).all(-1).any(-1)
+    return None if touch.all() else boxes[touch.argmin()]

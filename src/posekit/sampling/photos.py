@@ -1,0 +1,57 @@
+"""A split's photos, no larger than training needs, and kept decoded where they fit in memory."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import cv2
+import numpy as np
+
+from posekit.core.arrays import Array, Pixels
+from posekit.core.geometry import Size, invert, resize_matrix
+from posekit.datasets.dataset import Split
+from posekit.media.warp import warp
+
+
+class TrainingPhotos:
+    def __init__(self, split: Split, largest_zoom: Array) -> None:
+        """`largest_zoom` is, for each photo, the most that it is ever magnified."""
+        self.split = split
+        reduction = np.where(largest_zoom < 0.5, largest_zoom, 1.0)
+        self.sizes = np.maximum((split.sizes * reduction[:, None]).round().astype(np.int64), 1)
+        self.starts = np.concatenate([[0], (3 * self.sizes.prod(1)).cumsum()])
+        self.memory: Array | None = None
+
+    @property
+    def decoded_bytes(self) -> int:
+        return int(self.starts[-1])
+
+    def keep_in_memory(self) -> None:
+        """One flat array, which forked workers share."""
+        memory = np.empty(self.decoded_bytes, np.uint8)
+
+        def store(photo: int) -> None:
+            memory[self.starts[photo] : self.starts[photo + 1]] = self._read(photo).ravel()
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(store, range(len(self.split))))
+        self.memory = memory
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Spawned workers would each get a copy, so they read the files instead.
+        return self.__dict__ | {"memory": None}
+
+    def _read(self, photo: int) -> Array:
+        width, height = self.sizes[photo].tolist()
+        if self.memory is not None:
+            return self.memory[self.starts[photo] : self.starts[photo + 1]].reshape(height, width, 3)
+        image = self.split.read(photo)
+        if image.shape[:2] == (height, width):
+            return image
+        return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+
+    def warp(self, photo: int, matrix: Array, size: Size) -> Pixels:
+        """`matrix` starts from the full photo's pixels."""
+        full, kept = self.split.sizes[photo].tolist(), self.sizes[photo].tolist()
+        if full != kept:
+            matrix = matrix @ np.vstack([invert(resize_matrix(full, kept)), [0, 0, 1]])
+        return warp(self._read(photo), matrix, size)
