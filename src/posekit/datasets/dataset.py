@@ -76,3 +76,7 @@ class Dataset:
     """The set's own: "coco", "mpii-ap", "pckh" or "pck"."""
     notes: list[str] = field(default_factory=list)
     """What a run should tell the user, such as frames that were left out."""
+    category_ids: tuple[int | str, ...] = (1,)
+    """The user's COCO categories that were read. There are several where they share the skeleton."""
+    root: Path | None = None
+    """The user's data folder, into which nothing may be written."""

@@ -1,0 +1,25 @@
+"""The options of every command that reads a data set."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Category = Annotated[
+    str | None,
+    typer.Option("--category", metavar="NAME", help="The category to read, where their skeletons differ."),
+]
+SkeletonFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--skeleton",
+        metavar="YAML",
+        help="Overrides names, edges, flip_pairs, sigmas or parents. Default: the data's skeleton.yaml.",
+    ),
+]
+Bystanders = Annotated[
+    bool,
+    typer.Option(
+        "--bystanders", help="Some people in the photos have no labels: don't learn them as background."
+    ),
+]

@@ -1,0 +1,42 @@
+"""The user's cache folder. Data folders may be read-only, so nothing is ever written into them."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from posekit.core.arrays import Array
+
+WORTH_KEEPING = 1000
+"""Fewer photos than this are read again in a moment."""
+
+
+def cache_folder() -> Path:
+    return user_cache_path("posekit", appauthor=False)
+
+
+def remembered(measure: Callable[[Sequence[str]], Array], files: Sequence[str]) -> Array:
+    """`measure(files)`, which opens every file, worked out again only when one of them has changed."""
+    if len(files) < WORTH_KEEPING:
+        return measure(files)
+    key = hashlib.sha256(measure.__name__.encode())
+    for file in files:
+        with suppress(OSError):
+            status = os.stat(file)  # noqa: PTH116  (a Path for each would cost more than the call)
+            key.update(
+                b"%b %d %d\0" % (os.fsencode(file), status.st_size, status.st_ctime_ns + status.st_mtime_ns)
+            )
+    kept = cache_folder() / "photos" / f"{key.hexdigest()}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(kept)
+    result = measure(files)
+    with suppress(OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        draft = kept.with_suffix(f".{os.getpid()}.npy")
+        np.save(draft, result)
+        draft.replace(kept)
+    return result

@@ -1,0 +1,116 @@
+"""Generated scenes of several figures, written as a COCO folder: data that needs no download."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+from filelock import FileLock
+
+from posekit.core.arrays import Array, Pixels
+from posekit.core.errors import PosekitError
+from posekit.core.geometry import Size, box_sizes
+from posekit.core.similarity import AREA_PER_BOX
+from posekit.core.skeletons import COCO
+from posekit.datasets.cache import cache_folder
+from posekit.datasets.figure import Figure
+from posekit.media.photos import write_photo
+
+SIDE = 256
+VERSION = 1
+"""Raise it when the scenes change, so that cached sets are made again."""
+
+_FIGURES_IN_A_SCENE = (0.04, 0.12, 0.42, 0.42)
+_MOST_OVERLAP = 0.25
+
+
+def background(rng: np.random.Generator, size: Size) -> Pixels:
+    """Clutter, in duller colours than the figures wear."""
+
+    def dull(*shape: int) -> Array:
+        return (rng.integers(60, 190, (*shape, 1)) + rng.integers(-25, 26, (*shape, 3))).astype(np.uint8)
+
+    canvas: Array = cv2.resize(dull(4, 4), size, interpolation=cv2.INTER_CUBIC)
+    for colour in dull(16).tolist():
+        start = rng.integers(0, size)
+        reach = rng.integers(-max(size) // 4, max(size) // 4, 2)
+        match rng.integers(3):
+            case 0:
+                cv2.rectangle(canvas, start.tolist(), (start + reach).tolist(), colour, cv2.FILLED)
+            case 1:
+                cv2.circle(canvas, start.tolist(), abs(int(reach[0])) // 2, colour, cv2.FILLED, cv2.LINE_AA)
+            case _:
+                cv2.line(
+                    canvas, start.tolist(), (start + 2 * reach).tolist(), colour, int(rng.integers(1, 7))
+                )
+    return canvas
+
+
+def scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Pixels, list[Figure]]:
+    canvas = background(rng, (side, side))
+    wanted = rng.choice(len(_FIGURES_IN_A_SCENE), p=_FIGURES_IN_A_SCENE)
+    figures: list[Figure] = []
+    boxes = np.zeros((0, 4))
+    for _ in range(12 * wanted):
+        height = side * rng.uniform(0.45, 0.85 - 0.07 * wanted)
+        margin = height * np.array([0.22, 0.5])
+        figure = Figure.random(rng, rng.uniform(margin, side - margin), height)
+        box = figure.box.clip(0, side - 1)
+        shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
+        if (shared <= _MOST_OVERLAP * np.minimum(box_sizes(boxes).prod(axis=1), box_sizes(box).prod())).all():
+            figure.draw(canvas)
+            figures.append(figure)
+            boxes = np.vstack([boxes, box])
+            if len(figures) == wanted:
+                break
+    return canvas, figures
+
+
+def write_figures(folder: Path, train: int = 1000, val: int = 100, seed: int = 0, side: int = SIDE) -> Path:
+    if folder.exists() and any(folder.iterdir()):
+        raise PosekitError(f"{folder} is not empty. Name a new folder for the figures.")
+    (folder / "annotations").mkdir(parents=True)
+    edges = [[a + 1, b + 1] for a, b in COCO.edges]
+    category = {"id": 1, "name": "person", "keypoints": COCO.names, "skeleton": edges}
+    for stream, (split, count) in enumerate([("train", train), ("val", val)]):
+        images, people = [], []  # type: ignore[var-annotated]
+        for number in range(1, count + 1):
+            pixels, figures = scene(np.random.default_rng([seed, stream, number]), side)
+            photo_id = stream * train + number
+            write_photo(folder / split / f"{photo_id:06}.jpg", pixels)
+            images.append({"id": photo_id, "file_name": f"{photo_id:06}.jpg", "width": side, "height": side})
+            for figure in figures:
+                people.append({"id": len(people) + 1, "image_id": photo_id, **_annotation(figure, side)})
+        document = {"info": {}, "images": images, "annotations": people, "categories": [category]}
+        (folder / "annotations" / f"person_keypoints_{split}.json").write_text(json.dumps(document))
+    return folder
+
+
+def cached_figures() -> Path:
+    folder = cache_folder() / f"figures-{VERSION}" / "figures"
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                draft = folder.with_suffix(".draft")
+                shutil.rmtree(draft, ignore_errors=True)
+                write_figures(draft).rename(folder)
+    return folder
+
+
+def _annotation(figure: Figure, side: int) -> dict[str, object]:
+    xy, box = figure.xy.round(2), figure.box.clip(0, side - 1)
+    inside = ((xy >= 0) & (xy <= side - 1)).all(axis=1).tolist()
+    return {
+        "category_id": 1,
+        "iscrowd": 0,
+        "keypoints": [
+            n
+            for point, seen in zip(xy.tolist(), inside, strict=True)
+            for n in ((*point, 2) if seen else (0, 0, 0))
+        ],
+        "num_keypoints": sum(inside),
+        "bbox": np.r_[box[:2], box_sizes(box)].round(2).tolist(),
+        "area": round(AREA_PER_BOX * float(box_sizes(box).prod()), 2),
+    }

@@ -1,0 +1,66 @@
+"""Parsing label files. No parser here runs code, and a broken file becomes a DataError."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import yaml
+from defusedxml import ElementTree
+
+from posekit.datasets.faults import refusal
+
+MAX_BYTES = 4 << 30
+MAX_YAML_BYTES = 4 << 20
+
+
+def read_json(file: Path) -> Any:
+    # Not orjson, which refuses the NaN that Python's own exporters write.
+    with _parsing(file, "JSON"):
+        return json.loads(file.read_bytes(), object_hook=_without_outline)
+
+
+def read_yaml(file: Path) -> Any:
+    """Lists, dicts and strings only, so that a keypoint called `no` or `01` keeps its name."""
+    with _parsing(file, "YAML", MAX_YAML_BYTES):
+        return yaml.load(file.read_bytes(), yaml.BaseLoader)
+
+
+def read_xml(file: Path) -> Element:
+    with _parsing(file, "XML"):
+        return ElementTree.parse(file).getroot()
+
+
+def read_lines(file: Path) -> list[str]:
+    with _parsing(file, "UTF-8 text"):
+        return file.read_text(encoding="utf-8-sig").splitlines()
+
+
+def read_mat(file: Path) -> dict[str, Any]:
+    """Nothing is squeezed, so that a list of one person looks like any other list."""
+    from scipy.io import loadmat
+
+    with _parsing(file, "a MATLAB file"), file.open("rb") as stream:
+        return {name: value for name, value in loadmat(stream).items() if not name.startswith("__")}
+
+
+def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a COCO file, and posekit has no use for them."""
+    entry.pop("segmentation", None)
+    return entry
+
+
+@contextmanager
+def _parsing(file: Path, kind: str, limit: int = MAX_BYTES) -> Iterator[None]:
+    try:
+        if (size := file.stat().st_size) <= limit:
+            yield
+            return
+    except Exception as error:  # on damaged bytes, parsers raise nearly every kind
+        if isinstance(error, OSError) and error.strerror:
+            raise refusal(file, f"{error.strerror}.", "Check its path and permissions.") from None
+        cause = f"Can't read it as {kind}: {' '.join(str(error).split())[:300]}."
+        raise refusal(file, cause, "Repair it there, or export the labels again.") from None
+    raise refusal(file, f"It has {size:,} bytes, and the limit is {limit:,}.", "Split it into smaller files.")

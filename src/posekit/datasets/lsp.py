@@ -1,0 +1,41 @@
+"""Leeds Sports Pose and its Extended training set."""
+
+from pathlib import Path
+
+import numpy as np
+
+from posekit.core.skeletons import LSP
+from posekit.datasets.builder import SplitBuilder
+from posekit.datasets.dataset import Dataset
+from posekit.datasets.faults import refusal
+from posekit.datasets.label_files import read_mat
+from posekit.datasets.reading import Reading
+
+TRAINING_PHOTOS = 1000
+
+
+def read_lsp(reading: Reading, file: Path) -> Dataset:
+    joints = np.asarray(read_mat(file)["joints"], dtype=np.float64)
+    if joints.ndim == 3 and joints.shape[:2] == (3, len(LSP)):
+        reading.format, digits, people = "lsp", 4, joints.transpose(2, 1, 0).copy()
+        people[..., 2] = np.where(people[..., 2] > 0, 1, 2)  # its flag means "occluded"
+        numbers = {
+            "train": range(min(TRAINING_PHOTOS, len(people))),
+            "test": range(TRAINING_PHOTOS, len(people)),
+        }
+    elif joints.ndim == 3 and joints.shape[:2] == (len(LSP), 3):
+        reading.format, digits, people = "lsp-extended", 5, joints.transpose(2, 0, 1).copy()
+        people[..., 2] = np.where(people[..., 2] > 0, 2, 0)  # its flag means "labelled"
+        numbers = {"train": range(len(people))}
+    else:
+        cause = f"`joints` has the shape {joints.shape}, not LSP's (3, 14, N) or LSP Extended's (14, 3, N)."
+        raise refusal(file, cause, "Use the data set's own joints.mat.")
+    people[..., :2] -= 1
+    splits = {}
+    for name, indices in numbers.items():
+        builder = SplitBuilder(reading, file, name, LSP)
+        for index in indices:
+            photo = builder.add_photo(f"im{index + 1:0{digits}}.jpg", index + 1)
+            builder.add_person(photo, people[index].ravel().tolist())
+        splits[name] = builder.build(everyone_labelled=False)
+    return reading.dataset(splits, metric="pck")

@@ -1,0 +1,38 @@
+"""A skeleton from what a label file says of it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from posekit.core.skeleton import MAX_JOINTS, Skeleton
+from posekit.core.skeletons import COCO, LSP, MPII
+
+BENCHMARKS = {"coco": COCO, "mpii": MPII, "lsp": LSP}
+
+
+def numbered_names(count: int) -> list[str]:
+    """For formats that name nothing. An absurd count is left for Skeleton to refuse, cheaply."""
+    return [f"point_{joint}" for joint in range(min(count, MAX_JOINTS + 1))]
+
+
+def benchmark_like(names: Sequence[str]) -> Skeleton | None:
+    """The benchmark's skeleton that has these joints, in any order and spelling of the words."""
+    plain = sorted(map(plain_name, names))
+    return next((known for known in BENCHMARKS.values() if sorted(known.names) == plain), None)
+
+
+def plain_name(name: str) -> str:
+    return "_".join(re.findall("[A-Z]?[a-z]+|[A-Z]+|[^A-Za-z_ -]+", name)).lower()
+
+
+def skeleton_named(
+    names: Sequence[str],
+    edges: Iterable[Sequence[int]] = (),
+    flip_pairs: Iterable[Sequence[int]] | None = None,
+    sigmas: Sequence[float] | None = None,
+) -> Skeleton:
+    """A benchmark's joints bring its edges and sigmas, so that every export of it reads and scores alike."""
+    if known := benchmark_like(names):
+        theirs = [known.names.index(plain_name(name)) for name in names]
+        edges = [(theirs.index(a), theirs.index(b)) for a, b in known.edges]
+        sigmas = sigmas or [known.sigmas[joint] for joint in theirs]
+    return Skeleton.create(names, edges, flip_pairs, sigmas)

@@ -1,0 +1,99 @@
+"""The small YAML file that overrides what was worked out about a skeleton."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from posekit.core.errors import PosekitError
+from posekit.core.skeleton import ROOT, Skeleton
+from posekit.datasets.dataset import Dataset
+from posekit.datasets.label_files import read_yaml
+from posekit.datasets.named_skeletons import BENCHMARKS, benchmark_like, skeleton_named
+from posekit.datasets.subsets import with_skeleton
+
+KEYS = ("names", "edges", "flip_pairs", "sigmas", "parents")
+
+
+def with_skeleton_file(dataset: Dataset, file: Path) -> Dataset:
+    settings = read_yaml(file) or {}
+    if not isinstance(settings, dict) or not settings.keys() <= set(KEYS):
+        wrong = (
+            f"The key {min(settings.keys() - KEYS)!r} is unknown"
+            if isinstance(settings, dict)
+            else "It has no keys"
+        )
+        raise PosekitError(f"{wrong}. Use any of {', '.join(KEYS)}.")
+    splits, found = dataset.splits, dataset.skeleton
+    names = _names(settings["names"], found) if "names" in settings else found.names
+    if set(names) == set(found.names):  # every point keeps its name, wherever the list puts it
+        base = _reordered(found, names)
+    else:
+        pairs = found.flip_pairs or (
+            None if Skeleton.create(names).flip_pairs or not found.can_mirror else ()
+        )
+        base = skeleton_named(names, found.edges, pairs, None if benchmark_like(names) else found.sigmas)
+        splits = {name: replace(split, skeleton=base) for name, split in splits.items()}
+    skeleton = _overridden(base, settings)
+    return replace(
+        dataset,
+        skeleton=skeleton,
+        splits={name: with_skeleton(split, skeleton) for name, split in splits.items()},
+    )
+
+
+def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
+    if isinstance(given, str) and given.lower() in BENCHMARKS:
+        given = list(BENCHMARKS[given.lower()].names)
+    if (
+        not isinstance(given, list)
+        or len(given) != len(found)
+        or not all(isinstance(name, str) for name in given)
+    ):
+        raise PosekitError(
+            f"`names` does not fit the data. List a name for each of its {len(found)} keypoints."
+        )
+    moved = [new for old, new in zip(found.names, given, strict=True) if new != old and new in found.names]
+    if moved and set(given) != set(found.names):
+        raise PosekitError(
+            f"`names` gives {moved[0]!r} to another point than the data does. "
+            f"To rename, follow the data's order: {', '.join(found.names)}."
+        )
+    return tuple(given)
+
+
+def _reordered(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
+    place = [names.index(name) for name in found.names]
+    edges, pairs = ([(place[a], place[b]) for a, b in links] for links in (found.edges, found.flip_pairs))
+    sigmas = [found.sigmas[found.names.index(name)] for name in names]
+    return Skeleton.create(names, edges, pairs if found.can_mirror else None, sigmas)
+
+
+def _overridden(base: Skeleton, settings: dict[str, Any]) -> Skeleton:
+    def joint(reference: Any) -> int:
+        if not isinstance(reference, str):
+            raise PosekitError("A list stands where a keypoint belongs. Write a pair as [name, name].")
+        if reference in base.names:
+            return base.names.index(reference)
+        if reference.isdecimal() and int(reference) < len(base):
+            return int(reference)
+        raise PosekitError(f"There is no keypoint {reference!r}. Use one of {', '.join(base.names)}.")
+
+    def pairs(key: str, default: Any) -> Any:
+        if key not in settings:
+            return default
+        if not all(isinstance(pair, list) and len(pair) == 2 for pair in settings[key]):
+            raise PosekitError(f"`{key}` is not a list of pairs. Write it as [[name, name], [name, name]].")
+        return [(joint(first), joint(second)) for first, second in settings[key]]
+
+    sigmas = settings.get("sigmas", base.sigmas)
+    if isinstance(sigmas, str):
+        sigmas = [sigmas] * len(base)
+    elif isinstance(sigmas, dict):
+        given = {joint(name): sigma for name, sigma in sigmas.items()}
+        sigmas = [given.get(index, sigma) for index, sigma in enumerate(base.sigmas)]
+    parents = None
+    if "parents" in settings:
+        parent_of = {joint(name): joint(parent) for name, parent in settings["parents"].items()}
+        parents = [parent_of.get(index, ROOT) for index in range(len(base))]
+    flip_pairs = pairs("flip_pairs", base.flip_pairs if base.can_mirror else None)
+    return Skeleton.create(base.names, pairs("edges", base.edges), flip_pairs, sigmas, parents)
