@@ -24,12 +24,6 @@ class TopDown:
 
     def __call__(self, images: Sequence[Pixels], boxes: Sequence[Array]) -> list[Poses]:
         """`boxes` give each image's people, (N, 5) as x1, y1, x2, y2, score."""
-        poses = self.pose_per_box(images, boxes)
-        limit = self.options.oks_nms
-        return poses if limit is None else [suppress_duplicates(people, limit) for people in poses]
-
-    def pose_per_box(self, images: Sequence[Pixels], boxes: Sequence[Array]) -> list[Poses]:
-        """One pose for every box, in the boxes' order, without OKS-NMS."""
         skeleton = self.spec.skeleton
         boxes = [np.asarray(own, dtype=np.float64).reshape(len(own), 5) for own in boxes]
         people = [(image, box[:4]) for image, own in zip(images, boxes, strict=True) for box in own]
@@ -43,7 +37,8 @@ class TopDown:
             rows = slice(start, start + len(own))
             poses.append(Poses(skeleton, xy[rows], confidence[rows], own[:, 4] * quality[rows], own[:, :4]))
             start = rows.stop
-        return poses
+        limit = self.options.oks_nms
+        return poses if limit is None else [suppress_duplicates(found, limit) for found in poses]
 
     def _locate(self, people: Sequence[tuple[Pixels, Array]]) -> tuple[Array, Array]:
         size, margin = self.spec.size, self.options.margin

@@ -18,6 +18,10 @@ def branch_end(inputs: int, outputs: int) -> nn.Sequential:
     return layer
 
 
+def upsample(features: Tensor) -> Tensor:
+    return functional.interpolate(features, scale_factor=2.0)
+
+
 class Steps(nn.Module):
     """The branch of RSN's step block: slice i passes i convolutions, fed also by the slice before."""
 
@@ -30,22 +34,19 @@ class Steps(nn.Module):
         )
         self.merge = branch_end(channels, channels)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.merge(torch.cat(climb(self.rows, self.spread(features).chunk(SLICES, dim=1)), dim=1))
-
-
-def climb(rows: nn.ModuleList, slices: tuple[Tensor, ...]) -> list[Tensor]:
-    """Pass each slice along its row of convolutions, and give the rows' ends."""
-    ends = []
-    above: list[Tensor] = []
-    for row, features in zip(rows, slices, strict=True):
-        outputs = []
-        for step, convolution in enumerate(row.children()):
-            features = convolution(features + above[step] if step < len(above) else features)
-            outputs.append(features)
-        ends.append(features)
-        above = outputs
-    return ends
+    def forward(self, features: Tensor, upsampled: bool = False) -> Tensor:
+        """`upsampled` gives the result for `upsample(features)`, with a quarter of the first layer's work."""
+        ends = []
+        above: list[Tensor] = []
+        for row, piece in zip(self.rows, self.spread(features).chunk(SLICES, dim=1), strict=True):
+            piece = upsample(piece) if upsampled else piece
+            outputs = []
+            for step, convolution in enumerate(row.children()):
+                piece = convolution(piece + above[step] if step < len(above) else piece)
+                outputs.append(piece)
+            ends.append(piece)
+            above = outputs
+        return self.merge(torch.cat(ends, dim=1))
 
 
 class Mpb(nn.Module):
@@ -54,15 +55,18 @@ class Mpb(nn.Module):
     def __init__(self, channels: int, residual: bool) -> None:
         super().__init__()
         self.residual = residual
-        self.coarse: nn.Module = Steps(channels, stride=2)
-        self.fine: nn.Module = Steps(channels)
+        self.coarse = Steps(channels, stride=2)
+        self.fine = Steps(channels)
 
     def forward(self, features: Tensor, link: Tensor | None = None) -> Tensor:
         """`link` replaces the first block's output in the sum."""
-        coarse = self.coarse(features)
-        if not self.residual:
+        if self.residual:
+            first = upsample(self.coarse(features).relu())
+            entering = features + first
+            second = self.fine(entering) + entering
+        else:
             # Eq. 1 counts this shortcut twice. Unless it is halved, 32 MPBs magnify it 2^32 times.
-            coarse = coarse + 0.5 * functional.avg_pool2d(features, 2)
-        coarse = functional.interpolate(coarse.relu(), scale_factor=2.0)
-        entering = features + coarse if self.residual else coarse
-        return (self.fine(entering) + entering).relu() + (coarse if link is None else link)
+            small = (self.coarse(features) + 0.5 * functional.avg_pool2d(features, 2)).relu()
+            first = upsample(small)
+            second = self.fine(small, upsampled=True) + first
+        return second.relu() + (first if link is None else link)
