@@ -1,4 +1,4 @@
-"""The boxes that a top-down model is given: for each photo (N, 5), as x1, y1, x2, y2, score."""
+"""The boxes that a top-down model is given: for each case (N, 5), as x1, y1, x2, y2, score."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.datasets.dataset import Split
-from posekit.evaluation.coco_results import read_coco_boxes
+from posekit.evaluation.coco_results import Categories, read_coco_boxes
 
 
 def label_boxes(cases: Split, everyone: bool) -> list[Array]:
@@ -16,12 +16,11 @@ def label_boxes(cases: Split, everyone: bool) -> list[Array]:
     return _by_photo(boxes[wanted], cases.photo_of_person[wanted], len(cases))
 
 
-def detected_boxes(path: Path, cases: Split, category_id: int | str) -> list[Array]:
+def detected_boxes(path: Path, split: Split, cases: Split, categories: Categories) -> list[Array]:
     """From a COCO detections file, which may also cover other photos and other categories."""
-    ids, case_photo = np.unique(cases.photo_ids, return_inverse=True)
-    photo, boxes = read_coco_boxes(path, ids, category_id)
-    by_photo = _by_photo(boxes, photo, len(ids))
-    return [by_photo[photo] for photo in case_photo]
+    photo, boxes = read_coco_boxes(path, split, categories)
+    by_id = dict(zip(split.photo_ids.tolist(), _by_photo(boxes, photo, len(split)), strict=True))
+    return [by_id[photo_id] for photo_id in cases.photo_ids.tolist()]
 
 
 def _by_photo(boxes: Array, photo: Array, photos: int) -> list[Array]:

@@ -1,6 +1,6 @@
 """What a metric scores: which split, and whether its cases are photos, groups or single people."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,10 @@ from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.skeletons import COCO
 from posekit.datasets.dataset import Dataset, Split
+from posekit.datasets.subsets import select_photos
 
+MPII_METRICS = ("mpii-ap", "pckh")
 _OFFICIAL_COCO = {"train2017": 118_287, "val2017": 5_000}
-_PER_PERSON = {"xy", "visibility", "boxes", "areas", "crowd", "head_sizes", "centres", "groups", "single"}
 
 
 def choose_split(dataset: Dataset, name: str | None) -> str:
@@ -24,7 +25,7 @@ def choose_split(dataset: Dataset, name: str | None) -> str:
 
 def cases_of(split: Split, metric: str) -> Split:
     """The split as the metric sees it. For MPII's metrics, each group or single person is a photo of its own."""
-    if metric not in ("mpii-ap", "pckh"):
+    if metric not in MPII_METRICS:
         return split
     if metric == "pckh" and split.single is not None and split.single.any():
         people = np.flatnonzero(split.single)
@@ -42,7 +43,8 @@ def describe_cases(dataset: Dataset, split_name: str, cases: Split, metric: str)
     photos = len(np.unique(cases.photo_ids))
     people = f"{cases.posed.sum()} people"
     counts = f"{len(cases)} groups, {people}" if metric == "mpii-ap" else people
-    return f"{_title(dataset, split_name, cases)} ({photos} photos, {counts})"
+    pooled = f", {len(dataset.category_ids)} categories pooled" if len(dataset.category_ids) > 1 else ""
+    return f"{_title(dataset, split_name, cases)} ({photos} photos, {counts}{pooled})"
 
 
 def _title(dataset: Dataset, split_name: str, cases: Split) -> str:
@@ -57,13 +59,11 @@ def _title(dataset: Dataset, split_name: str, cases: Split) -> str:
 
 
 def _regrouped(split: Split, people: Array, starts: Array) -> Split:
-    photos = split.photo_of_person[people[starts]]
-    arrays = {field.name: getattr(split, field.name) for field in fields(split) if field.name in _PER_PERSON}
-    return replace(
-        split,
-        files=split.files[photos],
-        photo_ids=split.photo_ids[photos],
-        sizes=split.sizes[photos],
-        first_person=np.append(starts, len(people)),
-        **{name: values[people] for name, values in arrays.items() if values is not None},
-    )
+    """Only these people, with a new photo beginning at each of `starts`."""
+    apart = _with_photos(split, split.photo_of_person, np.arange(len(split.xy) + 1))
+    return _with_photos(select_photos(apart, people), starts, np.append(starts, len(people)))
+
+
+def _with_photos(split: Split, photos: Array, first_person: Array) -> Split:
+    files, ids, sizes = split.files[photos], split.photo_ids[photos], split.sizes[photos]
+    return replace(split, files=files, photo_ids=ids, sizes=sizes, first_person=first_person)

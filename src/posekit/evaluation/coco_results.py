@@ -1,6 +1,8 @@
-"""Reading COCO's result files: lists of poses, or of boxes."""
+"""COCO's result files: lists of poses, or of boxes."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,73 +11,132 @@ import orjson
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
+from posekit.core.geometry import box_centres
+from posekit.core.poses import Poses
+from posekit.datasets.coco import is_coco
 from posekit.datasets.dataset import Split
-from posekit.metrics.predictions import Predictions
+from posekit.datasets.label_files import read_json
+from posekit.inference.coco_rows import coco_rows
+from posekit.metrics.predictions import Predictions, shared_joints
 
 Row = dict[str, Any]
+Categories = Sequence[int | str]
+
+_FAR = 1e9
+"""Larger numbers are cut to this, so that their squares stay finite."""
 
 
-def read_coco_results(path: Path, truth: Split, category_id: int | str) -> Predictions:
-    rows = _rows(path, category_id)
-    photo = _photos(path, rows, truth.photo_ids)
+def read_coco_results(path: Path, truth: Split, categories: Categories) -> Predictions:
+    """A result file has no joint names, so its joints are taken to be in the truth's order."""
+    rows = _Rows(path, categories)
+    photo = rows.photos(truth)
     if (photo < 0).any():
+        stranger = rows.rows[np.argmin(photo)]
         raise PosekitError(
-            f"{path} has a result for image {rows[np.argmin(photo)]['image_id']!r}, which is not in the truth. "
-            "Check --truth and --split."
+            f"{path} has a result for the image {stranger.get('file_name', stranger['image_id'])!r}, which "
+            "is not in the truth. Check --truth and --split."
         )
     joints = len(truth.skeleton)
-    keypoints = _numbers(path, rows, "keypoints", (3 * joints,)).reshape(len(rows), joints, 3)
+    keypoints = rows.numbers("keypoints", 3 * joints, gaps=True).reshape(len(photo), joints, 3)
     confidence = np.where(keypoints[..., 2] > 0, keypoints[..., 2], np.nan)
-    scores = _numbers(path, rows, "score", ())
+    scores = rows.numbers("score", 1)[:, 0]
     predictions = Predictions(photo, keypoints[..., :2], confidence, scores, np.ones(joints, bool))
     return predictions[np.argsort(photo, kind="stable")]
 
 
-def read_coco_boxes(path: Path, photo_ids: Array, category_id: int | str) -> tuple[Array, Array]:
+def read_coco_boxes(path: Path, truth: Split, categories: Categories) -> tuple[Array, Array]:
     """Each box's photo, sorted, and the boxes as x1, y1, x2, y2, score. Other photos' are left out."""
-    rows = _rows(path, category_id)
-    photo = _photos(path, rows, photo_ids)
+    rows = _Rows(path, categories)
+    photo = rows.photos(truth)
     if (photo < 0).all():
         raise PosekitError(f"{path} has no box for any photo of this split. Check --boxes and --split.")
-    boxes = np.column_stack([_numbers(path, rows, "bbox", (4,)), _numbers(path, rows, "score", ())])
+    boxes = np.hstack([rows.numbers("bbox", 4), rows.numbers("score", 1)])
     boxes[:, 2:4] += boxes[:, :2]
     order = np.argsort(photo, kind="stable")[(photo < 0).sum() :]
     return photo[order], boxes[order]
 
 
-def _rows(path: Path, category_id: int | str) -> list[Row]:
-    try:
-        rows = orjson.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise PosekitError(f"{path} is not valid JSON ({error}). Write it again.") from error
-    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise PosekitError(f"{path} is no COCO results file, which is a list of objects with an image_id.")
-    return rows
+def write_coco_results(path: Path, truth: Split, results: Sequence[Poses], category: int | str) -> None:
+    """With the truth's joints; one that the model lacks lies in the middle of the box, at confidence 0."""
+    positions = shared_joints(truth.skeleton, results[0].skeleton)
+    known = positions >= 0
+    rows = []
+    for photo_id, poses in zip(truth.photo_ids.tolist(), results, strict=True):
+        xy = np.where(known[:, None], poses.xy[:, positions], box_centres(poses.boxes)[:, None])
+        renamed = replace(
+            poses, skeleton=truth.skeleton, xy=xy, confidence=poses.confidence[:, positions] * known
+        )
+        rows += coco_rows(renamed, photo_id, category)
+    path.write_bytes(orjson.dumps(rows))
 
 
-def _photos(path: Path, rows: list[Row], photo_ids: Array) -> Array:
-    """-1 for a photo that isn't among `photo_ids`."""
-    index = {str(photo_id): photo for photo, photo_id in enumerate(photo_ids.tolist())}
-    _check(path, rows, "an image_id", lambda row: "image_id" in row)
-    return np.array([index.get(str(row["image_id"]), -1) for row in rows], int)
+class _Rows:
+    """A result file's rows of the truth's categories. A COCO label file serves too."""
+
+    def __init__(self, path: Path, categories: Categories) -> None:
+        self.path = path
+        document = read_json(path)
+        self.rows: list[Row] = document["annotations"] if is_coco(document) else document
+        if not isinstance(self.rows, list):
+            raise PosekitError(f"{path} is no COCO results file. Give a list of objects with an image_id.")
+        self.places: Sequence[int] = range(len(self.rows))
+        self._require("an image_id", lambda row: isinstance(row, dict) and "image_id" in row)
+        if is_coco(document):
+            self._keep(_is_posed)
+            self.rows = [{"score": 1.0} | row for row in self.rows]
+        # A file of one category needs no choosing, whatever number its writer gave it.
+        if len(present := {str(row.get("category_id")) for row in self.rows}) > 1:
+            wanted = {*map(str, categories)}
+            if not wanted & present:
+                raise PosekitError(f"{path} has no result of category {categories[0]}. Use the truth's ids.")
+            self._keep(lambda row: str(row.get("category_id", categories[0])) in wanted)
+
+    def photos(self, truth: Split) -> Array:
+        """By `file_name` where a row has one, as those of `posekit predict` do. -1 for another photo."""
+        by_id = {str(photo_id): photo for photo, photo_id in enumerate(truth.photo_ids.tolist())}
+        names = [_base_name(file) for file in truth.files.tolist()]
+        by_name, uses = {name: photo for photo, name in enumerate(names)}, Counter(names)
+
+        def photo_of(row: Row) -> int:
+            if "file_name" in row and uses[name := _base_name(str(row["file_name"]))] < 2:
+                return by_name.get(name, -1)
+            return by_id.get(str(row["image_id"]), -1)
+
+        return np.array([photo_of(row) for row in self.rows], int)
+
+    def numbers(self, key: str, count: int, gaps: bool = False) -> Array:
+        """(rows, count). With `gaps`, a number may be NaN or null."""
+
+        def parsed(rows: list[Row]) -> Array | None:
+            try:
+                values = np.array([row[key] for row in rows], float).reshape(len(rows), count)
+            except (KeyError, TypeError, ValueError, OverflowError):
+                return None
+            return values.clip(-_FAR, _FAR) if gaps or np.isfinite(values).all() else None
+
+        if (values := parsed(self.rows)) is None:
+            amount = f"{count} numbers" if count > 1 else "a number"
+            self._require(f"{amount} as its `{key}`", lambda row: parsed([row]) is not None)
+            raise PosekitError(f"{self.path}: the results nest their `{key}` in different ways. Use one.")
+        return values
+
+    def _keep(self, wanted: Callable[[Row], bool]) -> None:
+        kept = [at for at, row in enumerate(self.rows) if wanted(row)]
+        self.rows, self.places = [self.rows[at] for at in kept], [self.places[at] for at in kept]
+
+    def _require(self, needed: str, holds: Callable[[Row], bool]) -> None:
+        for place, row in zip(self.places, self.rows, strict=True):
+            if not holds(row):
+                raise PosekitError(
+                    f"{self.path}: result {place + 1} needs {needed}. Correct it, or check that the file "
+                    "was made for this data."
+                )
 
 
-def _numbers(path: Path, rows: list[Row], key: str, shape: tuple[int, ...]) -> Array:
-    def parsed(part: list[Row]) -> Array | None:
-        try:
-            values = np.array([row[key] for row in part], float).reshape(len(part), *shape)
-        except (KeyError, TypeError, ValueError):
-            return None
-        return values if np.isfinite(values).all() else None
-
-    if (values := parsed(rows)) is None:
-        amount = f"{shape[0]} numbers" if shape else "a number"
-        _check(path, rows, f"{amount} as its {key!r}", lambda row: parsed([row]) is not None)
-        raise PosekitError(f"{path}: the results lay out their {key!r} in different ways. Use flat lists.")
-    return values
+def _is_posed(label: Row) -> bool:
+    keypoints = label.get("keypoints")
+    return not label.get("iscrowd") and isinstance(keypoints, list) and any(keypoints[2::3])
 
 
-def _check(path: Path, rows: list[Row], needed: str, holds: Callable[[Row], bool]) -> None:
-    for number, row in enumerate(rows, 1):
-        if not holds(row):
-            raise PosekitError(f"{path}: result {number} needs {needed}. Is this the file for this data?")
+def _base_name(file: str) -> str:
+    return file.replace("\\", "/").rpartition("/")[2]

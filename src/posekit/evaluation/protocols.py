@@ -15,10 +15,11 @@ from posekit.core.poses import Poses
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.subsets import select_photos
 from posekit.evaluation.boxes import detected_boxes, label_boxes
-from posekit.evaluation.cases import cases_of, choose_split, describe_cases
-from posekit.evaluation.crops import GROUP_SCALE, SINGLE_SCALE, find_in_crops, members, rough_place
+from posekit.evaluation.cases import MPII_METRICS, cases_of, choose_split, describe_cases
+from posekit.evaluation.crops import GROUP_SCALE, SINGLE_SCALE, Place, find_in_crops, members
 from posekit.inference.bottom_up import BottomUp
 from posekit.inference.estimator import Estimator
+from posekit.methods.ppn.options import ABLATIONS
 from posekit.metrics.measure import checked_metric, measure
 from posekit.metrics.predictions import Predictions, shared_joints
 from posekit.metrics.score import Score
@@ -69,13 +70,15 @@ class Protocol:
                 for photo, _ in batch:
                     yield photo, found[photo] if photo in found else Poses.empty(self.estimator.skeleton)
 
+    def predictions(self, results: Mapping[int, Poses]) -> Predictions:
+        return Predictions.from_poses([results[photo] for photo in sorted(results)], self.cases.skeleton)
+
     def score(self, results: Mapping[int, Poses]) -> Score:
         """Only the photos in `results` are scored, and the protocol says how many they were."""
         photos = sorted(results)
         cases = self.cases if len(photos) == len(self.cases) else select_photos(self.cases, np.array(photos))
-        predictions = Predictions.from_poses([results[photo] for photo in photos], cases.skeleton)
         data = describe_cases(self.dataset, self.split_name, cases, self.metric)
-        score = measure(self.metric, cases, predictions, self.default_threshold)
+        score = measure(self.metric, cases, self.predictions(results), self.default_threshold)
         return replace(score, protocol=data).noting(*self._conditions(), score.protocol)
 
     def _read(self, photo: int) -> Pixels | None:
@@ -85,9 +88,9 @@ class Protocol:
         if not photos:
             return []
         boxes = None if self.boxes is None else [self.boxes[photo] for photo in photos]
-        if self.metric not in _TEST_SCALES:
+        if self.metric not in MPII_METRICS:
             return self.estimator.estimate(images, boxes)
-        places = [rough_place(self.cases, photo) for photo in photos]
+        places = [Place.of(self.cases, photo) for photo in photos]
         if self.estimator.finder is None:
             found = self.estimator.estimate(images, boxes)
         else:
@@ -97,7 +100,7 @@ class Protocol:
                 found = self.estimator.estimate(images, [np.column_stack([p.boxes, p.score]) for p in found])
         if self.metric == "pckh":
             return found
-        return [members(poses, box) for poses, (box, _) in zip(found, places, strict=True)]
+        return [members(poses, place) for poses, place in zip(found, places, strict=True)]
 
     def _conditions(self) -> Iterator[str]:
         finder, refiner = self.estimator.finder, self.estimator.refiner
@@ -106,6 +109,9 @@ class Protocol:
             scale = _TEST_SCALES.get(self.metric)
             view = f"crops at scale {scale}" if scale else "the whole image"
             yield f"PPN{mode} at {max(finder.spec.size)} px on {view}"
+            for name, changes in ABLATIONS.items():
+                if changes and changes.items() <= finder.spec.decoding.items():
+                    yield f"ablation {name}"
         if refiner is not None:
             yield "MPN at {}x{} px on {}".format(*refiner.spec.size, self.box_source)
         flipped = refiner is not None and refiner.options.flip_test and refiner.spec.skeleton.can_mirror
@@ -118,33 +124,46 @@ def protocol_for(
     estimator: Estimator,
     metric: str | None = None,
     boxes: str | Path | None = None,
+    ablation: str | None = None,
 ) -> Protocol:
     """`boxes` is "labels", "image" or a COCO detections file, for an MPN on its own."""
     split_name = choose_split(dataset, split_name)
     metric = checked_metric(metric or dataset.metric)
     cases = cases_of(dataset.splits[split_name], metric)
     shared_joints(cases.skeleton, estimator.skeleton)
-    finder = estimator.finder
-    if finder is not None and metric == "pckh":
-        single = replace(finder.spec, decoding={**finder.spec.decoding, "single_person": True})
-        finder = BottomUp(single, finder.runtime)
-    given, source = _boxes(dataset, cases, metric, boxes) if finder is None else _no_boxes(boxes)
+    finder = _decoding_for(estimator.finder, metric, ablation)
+    given, source = _boxes(dataset, split_name, cases, metric, boxes) if finder is None else _no_boxes(boxes)
     estimator = replace(estimator, finder=finder, threshold=0.0)
     return Protocol(dataset, split_name, metric, cases, estimator, given, source)
 
 
+def _decoding_for(finder: BottomUp | None, metric: str, ablation: str | None) -> BottomUp | None:
+    if ablation is not None and ablation not in ABLATIONS:
+        raise PosekitError(f"There is no ablation {ablation!r}. Choose one of {', '.join(ABLATIONS)}.")
+    changes = ABLATIONS[ablation or "full"]
+    if finder is None and changes:
+        raise PosekitError("--ablation changes a PPN's parse. An MPN's ablations are chosen in training.")
+    changes = changes | ({"single_person": True} if metric == "pckh" else {})
+    if finder is None or not changes:
+        return finder
+    return BottomUp(replace(finder.spec, decoding=finder.spec.decoding | changes), finder.runtime)
+
+
 def _boxes(
-    dataset: Dataset, cases: Split, metric: str, choice: str | Path | None
+    dataset: Dataset, split_name: str, cases: Split, metric: str, choice: str | Path | None
 ) -> tuple[list[Array] | None, str]:
     choice = choice or ("image" if dataset.metric == "pck" else "labels")
     if choice == "image":
         return None, "the whole image as its box"
     if choice == "labels":
-        return label_boxes(cases, everyone=metric in _TEST_SCALES), "boxes from the labels"
+        return label_boxes(cases, everyone=metric in MPII_METRICS), "boxes from the labels"
     path = Path(choice)
     if not path.is_file():
         raise PosekitError(f"There is no file {path}. --boxes takes labels, image or a COCO detections file.")
-    return detected_boxes(path, cases, 1), f"boxes from {path.name}"
+    if metric == "pckh":
+        raise PosekitError("PCKh asks for one given person, whom detections can't name. Use --boxes labels.")
+    detected = detected_boxes(path, dataset.splits[split_name], cases, dataset.category_ids)
+    return detected, f"boxes from {path.name}"
 
 
 def _no_boxes(choice: str | Path | None) -> tuple[None, str]:

@@ -7,11 +7,14 @@ def _both(part: str) -> tuple[str, str]:
     return f"left_{part.lower()}", f"right_{part.lower()}"
 
 
-_UPPER = {"Head": ("neck", "head_top"), **{part: _both(part) for part in ("Shoulder", "Elbow", "Wrist")}}
-_LOWER = {part: _both(part) for part in ("Hip", "Knee", "Ankle")}
-
-PARTS = _UPPER | _LOWER
-HALVES = {"U.Body": sum(_UPPER.values(), ()), "L.Body": sum(_LOWER.values(), ())}
+PARTS = {"Head": ("neck", "head_top")} | {
+    part: _both(part) for part in ("Shoulder", "Elbow", "Wrist", "Hip", "Knee", "Ankle")
+}
+_ARMS = PARTS["Shoulder"] + PARTS["Elbow"] + PARTS["Wrist"]
+_LEGS = PARTS["Hip"] + PARTS["Knee"] + PARTS["Ankle"]
+# The PPN paper's AP tables count the head as upper body, and the toolkit's PCK tables don't.
+AP_HALVES = {"U.Body": PARTS["Head"] + _ARMS, "L.Body": _LEGS}
+PCK_HALVES = {"U.Body": _ARMS, "L.Body": _LEGS}
 SCORED_ON_MPII = sum(PARTS.values(), ())
 """All of MPII's joints but the pelvis and the thorax."""
 

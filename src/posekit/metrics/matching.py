@@ -98,12 +98,12 @@ def one_person_each(truth: Split) -> bool:
     return bool((np.diff(truth.first_person) <= 1).all())
 
 
-def assign_poses(truth: Split, predictions: Predictions) -> Array:
-    """(P,) each person's pose, or -1: the photo's best pose, or, among several people, a match by OKS.
+def assign_poses(truth: Split, predictions: Predictions, best_only: bool) -> Array:
+    """(P,) each person's pose, or -1: with `best_only` their photo's best, else a match by OKS.
 
     `predictions` must be best first.
     """
-    if one_person_each(truth):
+    if best_only:
         best = np.full(len(truth), -1)
         photos, first = np.unique(predictions.photo, return_index=True)
         best[photos] = first

@@ -4,7 +4,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.datasets.dataset import Split
-from posekit.metrics.body_parts import HALVES, PARTS, SCORED_ON_MPII, column_joints
+from posekit.metrics.body_parts import AP_HALVES, PARTS, SCORED_ON_MPII, column_joints
 from posekit.metrics.matching import Pairs, best_of_each, scored_joints, squared_lengths
 from posekit.metrics.pck import head_tolerances, require_labels
 from posekit.metrics.predictions import Predictions
@@ -24,7 +24,7 @@ def mpii_ap(truth: Split, predictions: Predictions) -> Score:
     )
     per_joint = _per_joint(areas, counted)
     value = float(np.nanmean(per_joint))
-    columns = column_joints(truth.skeleton, PARTS | HALVES)
+    columns = column_joints(truth.skeleton, PARTS | AP_HALVES)
     details = defined({column: per_joint[joints].mean() for column, joints in columns.items()})
     protocol = "MPII multi-person AP at PCKh@0.5"
     # The toolkit forgets the people of a group without predictions, which flatters a weak model.

@@ -6,7 +6,7 @@ from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import box_sizes
 from posekit.datasets.dataset import Split
-from posekit.metrics.body_parts import HALVES, PARTS, SCORED_ON_MPII, column_joints
+from posekit.metrics.body_parts import PARTS, PCK_HALVES, SCORED_ON_MPII, column_joints
 from posekit.metrics.matching import assign_poses, joint_errors, one_person_each, scored_joints
 from posekit.metrics.predictions import Predictions
 from posekit.metrics.score import Score, by_joint, defined, percent
@@ -66,19 +66,18 @@ def _score(
 ) -> Score:
     require_labels(counted)
     predictions = predictions.best_first()
-    errors = joint_errors(truth, predictions, assign_poses(truth, predictions))
+    single = one_person_each(truth)
+    errors = joint_errors(truth, predictions, assign_poses(truth, predictions, best_only=single))
     hits = errors <= tolerances[:, None]
     per_joint = percent(hits, counted, axis=0)
     # As in the toolkit, a part is the mean of its two joints, while the halves and the total pool theirs.
     columns = {
         part: per_joint[joints].mean() for part, joints in column_joints(truth.skeleton, PARTS).items()
     }
-    for half, joints in column_joints(truth.skeleton, HALVES).items():
+    for half, joints in column_joints(truth.skeleton, PCK_HALVES).items():
         if predictions.known_joints[joints].all():
             columns[half] = percent(hits[:, joints], counted[:, joints])
     columns["PixelError"] = pixel_error(errors, counted)
     details = {**defined(columns), "per_joint": by_joint(truth.skeleton, per_joint)}
-    pairing = (
-        "the highest-scoring pose counts" if one_person_each(truth) else "poses matched to people by OKS"
-    )
+    pairing = "the highest-scoring pose counts" if single else "poses matched to people by OKS"
     return Score(metric, float(percent(hits, counted)), details, f"{rule}; {pairing}")

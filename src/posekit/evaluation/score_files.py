@@ -1,0 +1,82 @@
+"""Scoring a file of predictions, whichever tool wrote it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from posekit.core.errors import PosekitError
+from posekit.datasets.dataset import Dataset, Split
+from posekit.datasets.label_files import read_mat
+from posekit.datasets.load import load_dataset
+from posekit.evaluation import mpii_files
+from posekit.evaluation.cases import MPII_METRICS, cases_of, choose_split, describe_cases
+from posekit.evaluation.coco_results import Categories, read_coco_results
+from posekit.metrics.measure import checked_metric, measure
+from posekit.metrics.score import Score
+
+
+@dataclass(frozen=True)
+class _Truth:
+    cases: Split
+    metric: str
+    description: str
+    categories: Categories = (1,)
+
+
+def score_file(
+    predictions: str | Path,
+    truth: str | Path,
+    metric: str | None = None,
+    split: str | None = None,
+    *,
+    category: str | None = None,
+    skeleton_file: Path | None = None,
+    bystanders: bool = False,
+) -> Score:
+    """`truth` is a .mat file of MPII's toolkit or any data set, of which only the labels are read."""
+    path, metric = Path(predictions), metric and checked_metric(metric)
+    variables = read_mat(path) if _is_mat(path) else {}
+    annolist = mpii_files.find_annolist(variables)
+    labels = _toolkit_truth(Path(truth), metric)
+    if labels is None:
+        dataset = load_dataset(truth, category, skeleton_file, bystanders, with_photos=False)
+        if metric is None and dataset.metric in MPII_METRICS and _is_mat(path):
+            metric = "pckh" if annolist is None else "mpii-ap"
+        labels = _dataset_truth(dataset, split, metric or dataset.metric)
+
+    if annolist is not None:
+        found = mpii_files.group_predictions(path, annolist, labels.cases)
+    elif _is_mat(path):
+        found = mpii_files.single_predictions(path, variables, labels.cases)
+    elif labels.metric in MPII_METRICS:
+        raise PosekitError(
+            f"{labels.metric} scores MPII's groups or single people, which {path} doesn't tell apart. "
+            "Give an annolist or `preds` in a .mat file, or choose --metric coco."
+        )
+    else:
+        found = read_coco_results(path, labels.cases, labels.categories)
+    score = measure(labels.metric, labels.cases, found)
+    source = f"predictions from {path.name}, with boxes and flip test as its maker chose"
+    return replace(score, protocol=labels.description).noting(source, score.protocol)
+
+
+def _is_mat(path: Path) -> bool:
+    return path.suffix.lower() == ".mat"
+
+
+def _toolkit_truth(path: Path, metric: str | None) -> _Truth | None:
+    variables = read_mat(path) if _is_mat(path) else {}
+    if (annolist := mpii_files.find_annolist(variables)) is not None:
+        cases = mpii_files.group_truth(path, annolist)
+        return _Truth(
+            cases, metric or "mpii-ap", f"{path.name} ({len(cases)} groups, {len(cases.xy)} people)"
+        )
+    if "pos_gt_src" in variables:
+        cases = mpii_files.single_truth(path, variables)
+        return _Truth(cases, metric or "pckh", f"{path.name} ({len(cases)} people)")
+    return None
+
+
+def _dataset_truth(dataset: Dataset, split: str | None, metric: str) -> _Truth:
+    split = choose_split(dataset, split)
+    cases = cases_of(dataset.splits[split], metric)
+    return _Truth(cases, metric, describe_cases(dataset, split, cases, metric), dataset.category_ids)

@@ -1,0 +1,110 @@
+"""The error report's pictures: a cut-out of the photo, and shapes to lay over it in the photo's pixels."""
+
+import base64
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from posekit.core.arrays import Array, Pixels
+from posekit.core.geometry import box_centres, box_sizes, boxes_from
+from posekit.core.skeleton import Skeleton
+from posekit.reports.errors_analysis import UNJUDGED, Errors, Verdict
+
+_LONGER_SIDE = 720
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A predicted joint that is not good, and where it should be."""
+
+    joint: str
+    verdict: Verdict
+    at: list[float]
+    label: list[float]
+    pixels: float
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    jpeg: str
+    view: list[float]
+    """x, y, width and height of the cut-out."""
+    truth: str
+    predicted: str
+    false: str
+    """SVG paths."""
+    missed: list[list[float]]
+    """Boxes as x, y, width, height."""
+    marks: list[Mark]
+    people: int
+    false_people: int
+    oks: float | None
+
+
+def picture(errors: Errors, photo: int) -> Picture:
+    truth, poses, people = errors.truth, errors.poses, errors.truth.people(photo)
+    here = np.flatnonzero(poses.photo == photo)
+    scored = (errors.found | errors.missed)[people]
+    labels = np.where(truth.visibility[people, :, None] > 0, truth.xy[people], np.nan)
+    reported = np.where(np.isnan(poses.confidence[here, :, None]), np.nan, poses.xy[here])
+    boxes = truth.boxes[people]
+    false = errors.false[here]
+    points = np.concatenate([part.reshape(-1, 2) for part in (boxes[scored], labels, reported[false])])
+    jpeg, view = _cut_out(truth.read(photo), points[np.isfinite(points).all(axis=1)])
+    return Picture(
+        name=Path(truth.files[photo]).name,
+        jpeg=jpeg,
+        view=view,
+        truth=_path(truth.skeleton, labels),
+        predicted=_path(truth.skeleton, reported[~false]),
+        false=_path(truth.skeleton, reported[false]),
+        missed=np.hstack([boxes[:, :2], box_sizes(boxes)])[errors.missed[people]].round(1).tolist(),
+        marks=_marks(errors, people),
+        people=int(scored.sum()),
+        false_people=int(false.sum()),
+        oks=float(errors.oks[people][scored].mean()) if scored.any() else None,
+    )
+
+
+def _marks(errors: Errors, people: slice) -> list[Mark]:
+    wrong = ~np.isin(errors.verdicts[people], (UNJUDGED, Verdict.GOOD)) & np.isfinite(
+        errors.distances[people]
+    )
+    return [
+        Mark(
+            errors.truth.skeleton.names[joint],
+            Verdict(errors.verdicts[person, joint]),
+            errors.poses.xy[errors.pose_of[person], joint].round(1).tolist(),
+            errors.truth.xy[person, joint].round(1).tolist(),
+            float(errors.distances[person, joint]),
+        )
+        for person, joint in np.argwhere(wrong) + np.array([people.start, 0])
+    ]
+
+
+def _path(skeleton: Skeleton, xy: Array) -> str:
+    """Limbs, and a dot for each joint, so that one without a limb shows too. NaN is not drawn."""
+    ends = np.array([*skeleton.edges, *((joint, joint) for joint in range(len(skeleton)))])
+    lines = xy[:, ends].reshape(-1, 4)
+    return "".join(
+        "M{:.1f} {:.1f}L{:.1f} {:.1f}".format(*line) for line in lines[np.isfinite(lines).all(axis=1)]
+    )
+
+
+def _cut_out(image: Pixels, points: Array) -> tuple[str, list[float]]:
+    """The part around `points`, 4:3 where the photo allows, and large enough to show their setting."""
+    size = np.array(image.shape[1::-1])
+    points = points.clip(0, size) if len(points) else np.array([[0, 0], size])
+    box = np.concatenate([points.min(axis=0), points.max(axis=0)])
+    shape = np.array([4, 3])
+    extent = np.minimum(shape * max((1.25 * box_sizes(box) / shape).max(), 40), size)
+    centre = box_centres(box).clip(extent / 2, size - extent / 2)
+    left, top, right, bottom = boxes_from(centre, extent).round().astype(int).tolist()
+    part: Array = image[top:bottom, left:right]
+    if (zoom := _LONGER_SIDE / extent.max()) < 1:
+        part = cv2.resize(part, np.ceil(zoom * extent).astype(int).tolist(), interpolation=cv2.INTER_AREA)
+    jpeg = cv2.imencode(".jpg", cv2.cvtColor(part, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
+    return base64.b64encode(jpeg.tobytes()).decode(), [left - 0.5, top - 0.5, right - left, bottom - top]
