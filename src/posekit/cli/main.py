@@ -4,6 +4,10 @@ import sys
 
 import typer
 
+from posekit.cli.evaluate import evaluate
+from posekit.cli.export import export
+from posekit.cli.score import score
+from posekit.cli.train import train
 from posekit.core.errors import PosekitError
 
 app = typer.Typer(
@@ -13,6 +17,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(train)
+app.command()(evaluate)
+app.command()(score)
+app.command()(export)
+
+
+@app.callback()
+def commands() -> None:
+    pass
 
 
 def main() -> None:
@@ -20,4 +33,4 @@ def main() -> None:
         app()
     except (PosekitError, OSError) as error:
         print(f"posekit: {error}", file=sys.stderr)
-        sys.exit(1)
+        sys.exit(getattr(error, "exit_status", 1))

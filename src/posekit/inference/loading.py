@@ -41,7 +41,7 @@ def load(
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise PosekitError(f"The threshold is a score from 0 to 1, not {threshold}.")
-    allow([trust] if isinstance(trust, str) else list(trust or ()))
+    trust_packages(trust)
     path = resolve_model(model, "finder")
     refiner_path = None if refine is None else resolve_model(refine, "refiner")
 
@@ -57,6 +57,10 @@ def load(
             raise PosekitError(f"{refiner_path} is a PPN, which cannot refine. Give an MPN, or `default`.")
         estimator = replace(second, finder=estimator.finder)
     return estimator if threshold is None else replace(estimator, threshold=threshold)
+
+
+def trust_packages(names: str | Iterable[str] | None) -> None:
+    allow([names] if isinstance(names, str) else names or ())
 
 
 def estimator_of(spec: ModelSpec, runtime: Runtime) -> Estimator:

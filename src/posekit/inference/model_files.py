@@ -36,6 +36,8 @@ def resolve_model(model: str | Path, role: Role = "finder") -> Path:
         return path / "last.ckpt"
     if not path.is_file():
         raise PosekitError(f"The model {path} does not exist. {_KINDS}")
+    if not path.stat().st_size:
+        raise unusable(path, "it is empty")
     return path
 
 
@@ -103,6 +105,8 @@ def _parse_spec(path: Path, text: object) -> ModelSpec:
         raise PosekitError(f"{path}: {error}") from error
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise unusable(path, f"its description is damaged ({error!r})") from error
+    if not (isinstance(spec.threshold, int | float) and isinstance(spec.decoding, dict)):
+        raise unusable(path, "its description is damaged (the threshold or the decoding options)")
     if len(spec.size) != 2 or not all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in spec.size):
         raise unusable(path, f"its input size {spec.size} is not two sides of 1 to {MAX_SIDE} pixels")
     return spec

@@ -19,7 +19,7 @@ def load_network(path: Path) -> PoseNetwork:
         network = build_network(spec)
     except PosekitError as error:
         raise PosekitError(f"{path}: {error}") from error
-    except (TypeError, ValueError, LookupError, RuntimeError) as error:
+    except (TypeError, ValueError, LookupError, RuntimeError, AssertionError) as error:
         raise unusable(path, f"its description names no network that posekit can build ({error})") from error
     for name, own in inference_weights(network).items():
         if not isinstance(stored.get(name), Tensor) or stored[name].shape != own.shape:

@@ -7,6 +7,7 @@ that matter through protobuf's wire format. Their numbers are those of onnx.prot
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+INPUT_NAME = "images"
 SPEC_KEY = "posekit"
 """Where a checkpoint, and an ONNX file's metadata, hold the model's description."""
 

@@ -1,11 +1,13 @@
 """Choosing and starting the runtime for a model file."""
 
-import os
+from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.inference.model_files import is_onnx, needing_torch, read_onnx, unusable
+from posekit.inference.onnx_file import OnnxFile
 from posekit.inference.runtime import Runtime
 
 RUNTIMES = ("onnxruntime", "openvino", "torch")
@@ -26,12 +28,28 @@ def open_model(
     if not on_cpu:
         raise PosekitError(f"{runtime} runs on the CPU. For the device {device}, leave the runtime out.")
     spec, file = read_onnx(path)
-    from posekit.inference.onnx_runtime import OnnxRuntime
-
+    start = _onnx_runner(runtime or _fastest_for(file))
     try:
-        return spec, OnnxRuntime(file.content, threads or os.cpu_count() or 1)
+        return spec, start(file.content, threads)
     except Exception as error:  # the runtimes' exceptions share no other base
-        raise unusable(path, f"its graph is damaged ({error})") from error
+        raise unusable(path, f"its graph is damaged ({str(error).strip().splitlines()[-1]})") from error
+
+
+def _fastest_for(file: OnnxFile) -> str:
+    """In float the two run about level, and ONNX Runtime starts sooner. In int8 OpenVINO leads."""
+    return "openvino" if file.quantised and find_spec("openvino") else "onnxruntime"
+
+
+def _onnx_runner(name: str) -> Callable[[bytes, int | None], Runtime]:
+    if name == "onnxruntime":
+        from posekit.inference.onnx_runtime import OnnxRuntime
+
+        return OnnxRuntime
+    if not find_spec("openvino"):
+        raise PosekitError("OpenVINO is not installed. Add it with `pip install openvino`.")
+    from posekit.inference.openvino_runtime import OpenVinoRuntime
+
+    return OpenVinoRuntime
 
 
 def _open_in_torch(path: Path, device: str | None, threads: int | None) -> tuple[ModelSpec, Runtime]:

@@ -1,0 +1,123 @@
+"""Writing a model as one checked ONNX file."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from posekit.core.arrays import Pixels
+from posekit.core.errors import PosekitError
+from posekit.datasets.dataset import Dataset
+from posekit.datasets.figures import scene
+from posekit.datasets.load import load_dataset
+from posekit.export.graph import build_graph, describe
+from posekit.export.int8 import (
+    CALIBRATION_PHOTOS,
+    Int8Trial,
+    Progress,
+    divide_photos,
+    graph_inputs,
+    run_trial,
+)
+from posekit.export.parity import BATCH_SHAPES, FLOAT, HALF, Parity, check_parity
+from posekit.export.quantise import quantise
+from posekit.inference.loading import trust_packages
+from posekit.inference.model_files import BUNDLED, is_onnx, resolve_model
+from posekit.inference.networks import load_network
+from posekit.inference.runtimes import open_model
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    parity: Parity
+    """Of the float graph, which is also the one that int8 starts from."""
+    int8: Int8Trial | None
+
+
+def _silently(photos: Sequence[int], description: str) -> Iterable[int]:
+    return photos
+
+
+def export(
+    model: str | Path,
+    out: str | Path | None = None,
+    *,
+    half: bool = False,
+    int8: bool = False,
+    data: str | Path | Dataset | None = None,
+    threads: int | None = None,
+    trust: str | Iterable[str] | None = None,
+    progress: Progress = _silently,
+) -> Exported:
+    """Write a run, a checkpoint or a float ONNX file as ONNX. If a check fails, nothing is written.
+
+    `half` stores the weights in float16. `int8` calibrates on the training photos of `data`, and
+    tries the result on others. `data` also gives the parity check real photos.
+    """
+    if half and int8:
+        raise PosekitError("Choose either --half or --int8: each is a way to store the weights.")
+    if int8 and data is None:
+        raise PosekitError("--int8 calibrates on training photos. Give them with --data PATH.")
+    source = resolve_model(model)
+    target = _target(source, out, ".int8" if int8 else ".half" if half else "")
+    dataset = data if data is None or isinstance(data, Dataset) else load_dataset(data)
+    int8_data = divide_photos(dataset) if int8 and dataset is not None else None
+    trust_packages(trust)
+    network = load_network(source)
+
+    with _draft_of(target) as draft:
+        graph = build_graph(network, half)
+        draft.write_bytes(graph.SerializeToString())
+        spec, exact = open_model(draft, threads=threads)
+        parity = check_parity(network, spec, exact, _parity_photos(dataset), HALF if half else FLOAT)
+        trial = None
+        if int8_data is not None:
+            calibration, held_out = int8_data
+            graph = quantise(graph, graph_inputs(spec, exact, calibration, CALIBRATION_PHOTOS))
+            describe(graph, spec)
+            draft.write_bytes(graph.SerializeToString())
+            trial = run_trial(spec, exact, open_model(draft, threads=threads)[1], held_out, progress)
+            if trial.collapsed:
+                raise PosekitError(
+                    f"The model collapses in int8: {trial.accuracy}. Nothing was written. "
+                    "Export it without --int8; --half also makes the file smaller."
+                )
+    return Exported(target, parity, trial)
+
+
+def _target(source: Path, out: str | Path | None, kind: str) -> Path:
+    name = f"{'model' if source.name == 'last.ckpt' else source.stem}{kind}.onnx"
+    if out is None:
+        target = (Path() if source in BUNDLED.values() else source.parent) / name
+    else:
+        target = Path(out).expanduser()
+        target = target / name if target.is_dir() else target
+    if not is_onnx(target):
+        raise PosekitError(f"The exported file's name must end in .onnx, and {target} does not.")
+    if target.exists() and target.samefile(source):
+        raise PosekitError(
+            f"Writing {target} would overwrite the model itself. Give another name with --out."
+        )
+    return target
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[Path]:
+    """A file beside `target` that replaces it, in one step, if the block ends well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".exporting-", dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        yield draft
+        draft.replace(target)
+
+
+def _parity_photos(dataset: Dataset | None) -> list[Pixels]:
+    count, rng = sum(BATCH_SHAPES), np.random.default_rng(0)
+    if dataset is None:
+        return [scene(rng)[0] for _ in range(count)]
+    split = dataset.splits.get("train") or max(dataset.splits.values(), key=len)
+    return [split.read(photo) for photo in rng.permutation(len(split))[:count]]

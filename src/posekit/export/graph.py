@@ -1,0 +1,101 @@
+"""From a network to an ONNX graph that describes itself and can go back into torch."""
+
+import io
+import warnings
+from importlib.metadata import version
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
+from posekit.core.spec import ModelSpec
+from posekit.inference.networks import inference_weights
+from posekit.inference.onnx_file import INPUT_NAME, SPEC_KEY
+from posekit.methods.network import PoseNetwork
+
+OPSET = 18
+
+
+def takes_any_size(spec: ModelSpec) -> bool:
+    return spec.method == "ppn" and not spec.fixed_size
+
+
+def build_graph(network: PoseNetwork, half: bool = False) -> onnx.ModelProto:
+    """The weights keep their state_dict names, unfolded. `half` changes only how they are stored."""
+    exported = network.for_export() if hasattr(network, "for_export") else network  # type: ignore[operator]
+    model = _trace(exported, network.spec, network.output_names)
+    graph = model.graph
+    weights = {name: value.cpu().numpy() for name, value in inference_weights(exported).items()}
+    used = {name for node in graph.node for name in node.input}
+    if needed := [name for name in exported.state_dict() if name in used and name not in weights]:
+        raise PosekitError(f"The network predicts with {needed[0]}, which is meant for training only.")
+    del graph.input[1:]  # the weights, which were traced as inputs
+    _shorten_names(graph)
+
+    widened = {name: f"w{at}" for at, name in enumerate(weights) if half and _suits_half(weights[name])}
+    for node in graph.node:
+        node.input[:] = [widened.get(name, name) for name in node.input]
+    for name, value in weights.items():
+        graph.initializer.append(
+            numpy_helper.from_array(value.astype(np.float16) if name in widened else value, name)
+        )
+        if name in widened and name in used:
+            graph.node.insert(0, helper.make_node("Cast", [name], [widened[name]], to=TensorProto.FLOAT))
+    describe(model, network.spec)
+    return model
+
+
+def describe(model: onnx.ModelProto, spec: ModelSpec) -> None:
+    model.producer_name, model.producer_version = "posekit", version("posekit")
+    helper.set_model_props(model, {SPEC_KEY: spec.to_json()})
+
+
+def _trace(network: torch.nn.Module, spec: ModelSpec, output_names: tuple[str, ...]) -> onnx.ModelProto:
+    width, height = spec.size
+    axes = {0: "batch", 1: "height", 2: "width"} if takes_any_size(spec) else {0: "batch"}
+    traced = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")  # the parity check finds the faults that these only suspect
+        try:
+            # The tracer takes under a second, and the exporter built on torch.export ten.
+            torch.onnx.export(
+                network,
+                (torch.zeros(2, height, width, 3, dtype=torch.uint8),),  # a batch of 1 can freeze
+                traced,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=OPSET,
+                input_names=[INPUT_NAME],
+                output_names=list(output_names),
+                dynamic_axes={INPUT_NAME: axes} | {name: {0: "batch"} for name in output_names},
+                # Together these keep it from renaming, merging or folding the weights.
+                export_params=False,
+                keep_initializers_as_inputs=True,
+                do_constant_folding=False,
+            )
+        except RuntimeError as error:
+            cause = str(error).splitlines()[0]
+            raise PosekitError(
+                f"The network cannot be written as ONNX: {cause} Predict from the checkpoint."
+            ) from error
+    return onnx.load_model_from_string(traced.getvalue())
+
+
+def _shorten_names(graph: onnx.GraphProto) -> None:
+    """The tracer names each node and value after its place in the source, which adds up."""
+    if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
+        return  # the branches of an If refer to values by these names
+    short = {output.name: output.name for output in graph.output} | {"": ""}
+    for node in graph.node:
+        node.input[:] = [short.get(name, name) for name in node.input]
+        node.output[:] = [short.setdefault(name, f"v{len(short)}") for name in node.output]
+        node.ClearField("name")
+        node.ClearField("doc_string")
+    del graph.value_info[:]
+
+
+def _suits_half(weight: Array) -> bool:
+    # Vectors are small, and a batch norm's variances can lie beyond float16's range at either end.
+    return weight.dtype == np.float32 and weight.ndim > 1 and np.abs(weight).max() < np.finfo(np.float16).max

@@ -1,0 +1,88 @@
+"""From a float graph to one int8 graph, in the QDQ form that ONNX Runtime and OpenVINO both run."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import onnx
+import onnxruntime
+from onnxruntime import quantization
+from onnxruntime.quantization.quant_utils import add_pre_process_metadata
+
+from posekit.core.arrays import Array
+from posekit.inference.onnx_file import INPUT_NAME
+
+_LAYERS = ("Conv", "MatMul", "Gemm")
+_BETWEEN_LAYERS = ("Add", "Relu", "LeakyRelu", "Clip", "MaxPool", "Resize")
+
+
+class _Batches(quantization.CalibrationDataReader):
+    def __init__(self, batches: Iterable[Array]) -> None:
+        self._feeds = ({INPUT_NAME: batch} for batch in batches)
+
+    def get_next(self) -> dict[str, Array] | None:
+        return next(self._feeds, None)
+
+
+def quantise(model: onnx.ModelProto, batches: Sequence[Array]) -> onnx.ModelProto:
+    """`batches` are inputs of the graph, which set the activations' ranges."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(_folded(model, path), path)
+        quantization.quantize_static(
+            path,
+            path,
+            _Batches(batches),
+            op_types_to_quantize=[*_LAYERS, *_BETWEEN_LAYERS],
+            nodes_to_quantize=_int8_nodes(onnx.load(path).graph),
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            per_channel=True,
+            # 7-bit weights. Without VNNI, a CPU adds pairs of products in 16 bits, which 8 would overflow.
+            reduce_range=True,
+            # The mean of each picture's extremes, so that one odd picture can't stretch a range.
+            extra_options={"CalibMovingAverage": True},
+        )
+        quantised = onnx.load(path)
+    # The tools declare every operator set that they know, which other runtimes may refuse.
+    del quantised.opset_import[:], quantised.graph.value_info[:]
+    quantised.opset_import.extend(model.opset_import)
+    return quantised
+
+
+def _folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    """With constants and batch norms folded, and a name on every node."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    options.log_severity_level = 3
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    folded = onnx.load(path)
+    for index, node in enumerate(folded.graph.node):
+        node.name = f"n{index}"
+    add_pre_process_metadata(folded)
+    return folded
+
+
+def _int8_nodes(graph: onnx.GraphProto) -> list[str]:
+    """The layers, and what lies between them. The last layer mixes pixels with scores, so it stays float."""
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    feeds_a_layer: set[str] = set()
+    for node in reversed(graph.node):
+        if node.op_type in _LAYERS or (node.op_type != "Shape" and feeds_a_layer.intersection(node.output)):
+            feeds_a_layer.update(node.input)
+    chosen: list[str] = []
+    int8_values: set[str] = set()
+    for node in graph.node:
+        if not feeds_a_layer.intersection(node.output):
+            continue
+        if node.op_type in _LAYERS:
+            # A 3x3 layer on the three colours runs faster in float.
+            suits = node.input[1] in weights and list(weights[node.input[1]].dims[1:]) != [3, 3, 3]
+        else:
+            values = node.input if node.op_type == "Add" else node.input[:1]
+            suits = node.op_type in _BETWEEN_LAYERS and int8_values.issuperset(values)
+        if suits:
+            chosen.append(node.name)
+            int8_values.update(node.output)
+    return chosen
