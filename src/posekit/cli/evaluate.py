@@ -25,7 +25,7 @@ def evaluate(
         str | None,
         typer.Option(
             metavar="FILE|labels|image",
-            help="The boxes of an MPN on its own. FILE holds COCO detections. [default: labels; image on LSP]",
+            help="Boxes for an MPN on its own. FILE holds COCO detections. [default: labels; image on LSP]",
         ),
     ] = None,
     ablation: Annotated[

@@ -24,7 +24,7 @@ def choose_split(dataset: Dataset, name: str | None) -> str:
 
 
 def cases_of(split: Split, metric: str) -> Split:
-    """The split as the metric sees it. For MPII's metrics, each group or single person is a photo of its own."""
+    """The split as the metric sees it: on MPII, each group or single person is a photo of its own."""
     if metric not in MPII_METRICS:
         return split
     if metric == "pckh" and split.single is not None and split.single.any():

@@ -23,7 +23,7 @@ _PERSON_HEIGHT = 200
 
 @dataclass(frozen=True)
 class Place:
-    """All that MPII lets a method know of a case: the box around its people's centres, and their mean scale."""
+    """All that MPII lets a method know: the box around the people's centres, and their mean scale."""
 
     box: Array
     scale: float

@@ -1,4 +1,4 @@
-"""COCO's keypoint AP. pycocotools matches and accumulates; the OKS is computed here, for all photos at once."""
+"""COCO's keypoint AP. pycocotools matches and accumulates; OKS is computed here, for all photos at once."""
 
 import io
 from contextlib import redirect_stdout
@@ -40,7 +40,7 @@ def coco_ap(truth: Split, predictions: Predictions, threshold: float | None = No
     predictions = predictions.best_first(limit)
     pairs = Pairs.of(truth, predictions)
     oks = pair_oks(truth, predictions, pairs)
-    columns = _ApEvaluation(truth, predictions, posed, oks, limit).columns()
+    columns = _ApEvaluation(truth, predictions, posed, pairs, oks).columns()
 
     pose_of = match_people(truth, predictions, pairs, oks, (FOUND, ROUGHLY_FOUND))
     errors = joint_errors(truth, predictions, pose_of)
@@ -69,31 +69,43 @@ def _remarks(truth: Split, limit: int) -> list[str]:
 
 
 class _ApEvaluation(COCOeval):
-    def __init__(self, truth: Split, predictions: Predictions, posed: Array, oks: Array, limit: int) -> None:
-        # pycocotools settles equal scores by image id, so the photos are numbered in the order of theirs.
-        self._photos = np.argsort(truth.photo_ids, kind="stable")
-        ids = np.argsort(self._photos)
-        self._people = np.diff(truth.first_person)
-        sizes = self._people * np.bincount(predictions.photo, minlength=len(truth))
-        self._oks = np.split(oks, np.cumsum(sizes)[:-1])
+    """pycocotools tries every pair of a photo in Python, 30 times over, and most poses are near nobody.
+
+    So the poses and the people that can't be matched each move to a photo of their own, which has no pairs.
+    """
+
+    def __init__(
+        self, truth: Split, predictions: Predictions, posed: Array, pairs: Pairs, oks: Array
+    ) -> None:
+        photos, close = len(truth), oks >= FOUND
+        near_somebody = np.isin(np.arange(len(predictions)), pairs.pose[close])
+        near_a_pose = np.isin(np.arange(len(posed)), pairs.person[close])
+        pose_photo = np.where(near_somebody, predictions.photo, photos)
+        person_photo = np.where(near_a_pose, truth.photo_of_person, photos + 1)
+        rows, columns = (np.bincount(photo, minlength=photos + 2) for photo in (pose_photo, person_photo))
+        blocks = np.split(
+            oks[near_somebody[pairs.pose] & near_a_pose[pairs.person]], np.cumsum(rows * columns)[:-1]
+        )
+        self._oks = list(map(np.reshape, blocks, zip(rows, columns, strict=True)))
+
+        # Equal scores go by image id. Ranks in place of scores keep that order through the move.
+        ranks = np.argsort(np.lexsort((truth.photo_ids[predictions.photo], -predictions.score)))
         extents = bounding_boxes(predictions.xy, np.isfinite(predictions.xy).all(axis=-1))
-        people = {"area": truth.areas, "iscrowd": truth.crowd, "num_keypoints": posed}
-        poses = {"area": box_sizes(extents).prod(axis=-1), "score": predictions.score}
+        people = {
+            "image_id": person_photo,
+            "area": truth.areas,
+            "iscrowd": truth.crowd,
+            "num_keypoints": posed,
+        }
+        poses = {"image_id": pose_photo, "area": box_sizes(extents).prod(axis=-1), "score": -ranks}
         with redirect_stdout(io.StringIO()):
-            super().__init__(
-                _indexed(len(truth), image_id=ids[truth.photo_of_person], **people),
-                _indexed(len(truth), image_id=ids[predictions.photo], **poses),
-                "keypoints",
-            )
-            self.params.maxDets = [limit]
+            super().__init__(_indexed(photos + 2, people), _indexed(photos + 2, poses), "keypoints")
+            self.params.maxDets = [len(predictions)]  # the limit has been applied
             self.evaluate()
             self.accumulate()
 
     def computeOks(self, image_id: int, category_id: int) -> Any:
-        photo = self._photos[image_id]
-        oks = self._oks[photo]
-        # An empty list spares pycocotools a search that would match nothing.
-        return oks.reshape(-1, self._people[photo]) if (oks >= FOUND).any() else []
+        return self._oks[image_id] if self._oks[image_id].size else []
 
     def columns(self) -> dict[str, Any]:
         """`summarize` gives the same, but only under the official limit."""
@@ -111,7 +123,7 @@ class _ApEvaluation(COCOeval):
         }
 
 
-def _indexed(photos: int, **fields: Array) -> COCO:
+def _indexed(photos: int, fields: dict[str, Array]) -> COCO:
     rows = zip(*(values.tolist() for values in fields.values()), strict=True)
     # Ids start at 1, because pycocotools reads 0 as "unmatched".
     annotations = [

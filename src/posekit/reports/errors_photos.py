@@ -10,14 +10,14 @@ import numpy as np
 from posekit.core.arrays import Array, Pixels
 from posekit.core.geometry import box_centres, box_sizes, boxes_from
 from posekit.core.skeleton import Skeleton
-from posekit.reports.errors_analysis import UNJUDGED, Errors, Verdict
+from posekit.reports.errors_analysis import Errors, Verdict
 
 _LONGER_SIDE = 720
 
 
 @dataclass(frozen=True)
 class Mark:
-    """A predicted joint that is not good, and where it should be."""
+    """A predicted joint that is worse than jitter, and where it should be."""
 
     joint: str
     verdict: Verdict
@@ -70,9 +70,7 @@ def picture(errors: Errors, photo: int) -> Picture:
 
 
 def _marks(errors: Errors, people: slice) -> list[Mark]:
-    wrong = ~np.isin(errors.verdicts[people], (UNJUDGED, Verdict.GOOD)) & np.isfinite(
-        errors.distances[people]
-    )
+    wrong = (errors.verdicts[people] > Verdict.JITTER) & np.isfinite(errors.distances[people])
     return [
         Mark(
             errors.truth.skeleton.names[joint],
