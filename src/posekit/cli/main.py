@@ -4,8 +4,11 @@ import sys
 
 import typer
 
+from posekit.cli.check import check
 from posekit.cli.evaluate import evaluate
 from posekit.cli.export import export
+from posekit.cli.figures import figures
+from posekit.cli.predict import predict
 from posekit.cli.score import score
 from posekit.cli.train import train
 from posekit.core.errors import PosekitError
@@ -17,9 +20,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(predict)
 app.command()(train)
 app.command()(evaluate)
 app.command()(score)
+app.command()(check)
+app.command()(figures)
 app.command()(export)
 
 

@@ -106,10 +106,13 @@ class SplitBuilder:
         files = list(self._photo_of_file)
         rows = np.frombuffer(self._rows).reshape(-1, self._width)
         owner = rows[:, _PHOTO].astype(np.intp)
-        kept = self._photos_to_keep(owner)
+        usable = self._clean(rows, owner, files)
+        kept = self._photos_to_keep(owner[usable])
         sizes, orientations = self._measure(files, kept)
-        order = self._people_to_keep(rows, owner, kept, files)
-        rows, owner = rows if np.array_equal(order, np.arange(len(rows))) else rows[order], owner[order]
+        people = np.flatnonzero(usable & kept[owner])
+        order = people[np.argsort(owner[people], kind="stable")]
+        rows, owner = rows[order], owner[order]
+        self._rows = bytearray()  # frees the unsorted copy
 
         points = rows[:, _JOINTS:].reshape(len(rows), len(self.skeleton), 3)
         xy, corners = points[..., :2].copy(), rows[:, _BOX].reshape(-1, 2, 2).copy()
@@ -149,8 +152,9 @@ class SplitBuilder:
             self.reading.notes.append(f"Left out {(~kept).sum()} {self.split} frames that nobody labelled.")
         missing = {photo: name for photo, name in self._missing.items() if kept[photo]}
         if len(missing) == kept.sum() > 1:
+            example = next(iter(missing.values()))
             self._fault(
-                f"None of its {len(missing)} photos, such as {next(iter(missing.values()))!r}, is in {self.reading.root}.",
+                f"None of its {len(missing)} photos, such as {example!r}, is in {self.reading.root}.",
                 "Put them there (export with the images), or name another split's label file.",
             )
         else:
@@ -178,8 +182,8 @@ class SplitBuilder:
     def _stated(self) -> Array:
         return np.nan_to_num(np.array(self._stated_sizes).reshape(-1, 2)).clip(0, MAX_COORDINATE)
 
-    def _people_to_keep(self, rows: Array, owner: Array, kept: Array, files: list[str]) -> Array:
-        """Clears what is unlabelled in `rows`, and gives the rows to use, in the order of their photos."""
+    def _clean(self, rows: Array, owner: Array, files: list[str]) -> Array:
+        """Clears what is unlabelled in `rows`, and says which of them are worth keeping."""
         x, y, visibility = (rows[:, _JOINTS + value :: 3] for value in range(3))
         unlabelled = ~(visibility > 0) | np.isnan(x) | np.isnan(y)
         x[unlabelled] = y[unlabelled] = visibility[unlabelled] = 0
@@ -193,12 +197,11 @@ class SplitBuilder:
                 f"A label of {files[photo]} lies over a million pixels away.", "Correct or remove it."
             )
         says_something = ~unlabelled.all(axis=1) | (box_sizes(rows[:, _BOX]) != 0).all(axis=1)
-        usable = kept[owner] & ~absurd & says_something
+        usable = ~absurd & says_something
         if self._listed_twice:
             twice = np.flatnonzero(np.isin(owner, list(self._listed_twice)))
             usable[np.delete(twice, np.unique(rows[twice], axis=0, return_index=True)[1])] = False
-        people = np.flatnonzero(usable)
-        return people[np.argsort(owner[people], kind="stable")]
+        return usable
 
     def _turns(self, files: list[str], sizes: Array, orientations: Array, relative: bool) -> Array:
         """For each photo, the EXIF orientation that its labels still need: 1 where they are upright."""

@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from posekit.core.arrays import Array
 
-WORTH_KEEPING = 1000
+WORTH_KEEPING = 50
 """Fewer photos than this are read again in a moment."""
 
 

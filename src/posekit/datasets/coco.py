@@ -30,6 +30,10 @@ def has_keypoints(document: Entry) -> bool:
 
 def read_coco(reading: Reading, documents: dict[Path, Entry]) -> Dataset:
     reading.format = "coco"
+    for file, document in documents.items():
+        if isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio":
+            cause = "It is Label Studio's COCO export, which merges everyone in a photo into one person."
+            raise refusal(file, cause, "Export the project as JSON instead.")
     with_keypoints = [file for file, document in documents.items() if has_keypoints(document)]
     if not with_keypoints:
         raise refusal(

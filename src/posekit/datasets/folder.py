@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from posekit.core.errors import PosekitError
@@ -13,7 +14,7 @@ from posekit.media.photos import PHOTO_SUFFIXES
 
 MAX_DEPTH = 8
 
-_SPLIT_WORDS = {
+SPLIT_WORDS = {
     "train": "train", "training": "train", "trainval": "train",
     "val": "val", "valid": "val", "validation": "val", "minival": "val",
     "test": "test", "testing": "test",
@@ -32,8 +33,8 @@ def natural_order(name: str) -> list[str]:
 
 def split_named(name: str) -> str | None:
     """The split that a path names last, as in person_keypoints_val2017.json or valid/labels.json."""
-    words = [word for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS]
-    return _SPLIT_WORDS[words[-1]] if words else None
+    words = [word for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_WORDS]
+    return SPLIT_WORDS[words[-1]] if words else None
 
 
 def is_clutter(name: str) -> bool:
@@ -119,10 +120,9 @@ class PhotoFinder:
     ) -> list[tuple[str, str]]:
         def likelihood(photo: tuple[str, str]) -> tuple[int, ...]:
             path = Path(*photo)
+            endings = zip(folded(name).split("/")[::-1], folded(str(path)).split("/")[::-1], strict=False)
             return (
-                len(
-                    os.path.commonprefix([folded(name).split("/")[::-1], folded(str(path)).split("/")[::-1]])
-                ),
+                len([*takewhile(lambda parts: parts[0] == parts[1], endings)]),
                 self._split_of_folder[photo[0]] == split,
                 path.is_relative_to(label_folder),
                 name.endswith(path.name),

@@ -43,7 +43,7 @@ def name_order(split: Split) -> Array:
 
 
 def clips(split: Split, order: Array, copy: Array) -> Array:
-    """A group number for each photo. Files in a row, of one size, named alike but for a number, are a clip."""
+    """A group number for each photo. A clip is files in a row, of one size, alike but for a number."""
     runs, previous, run = [0] * len(split), None, 0
     for photo in order.tolist():
         name = _ROBOFLOW_COPY.sub(r"\1", str(split.files[photo])).rpartition(".")[0]

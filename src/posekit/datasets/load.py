@@ -12,9 +12,9 @@ from posekit.datasets.dataset import Dataset
 from posekit.datasets.faults import refusal
 from posekit.datasets.figures import cached_figures
 from posekit.datasets.folder import child, entries
-from posekit.datasets.formats import read_any_format
+from posekit.datasets.formats import holds_labels, read_any_format
 from posekit.datasets.reading import Reading
-from posekit.datasets.skeleton_file import with_skeleton_file
+from posekit.datasets.skeleton_file import SKELETON_FILE, with_skeleton_file
 
 _LABEL_FOLDERS = ("annotations", "annotation", "annot", "labels", "mpii_human_pose_v1_u12_2")
 
@@ -46,7 +46,8 @@ def read_despite_faults(
     with_photos: bool = True,
 ) -> tuple[Dataset | None, Reading]:
     """As much as could be read, and the reading with its faults."""
-    generated = path == "figures" or (Path(path) == Path("figures") and not Path(path).exists())
+    # A folder of that name may hold the user's own labels, or only the figures of their paper.
+    generated = Path(path) == Path("figures") and not holds_labels(Path(path))
     path = cached_figures() if generated else Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
     dataset, reading = None, Reading(path, category, with_photos)
     with reading.noting_faults(path), _collector_paused():
@@ -54,7 +55,7 @@ def read_despite_faults(
             raise refusal(path, "It does not exist.", "Name a data folder or a label file.")
         reading.root = _root_of(path)
         dataset = read_any_format(reading, None if path.is_dir() else path)
-        if skeleton_file := skeleton_file or child(reading.root, "skeleton.yaml"):
+        if skeleton_file := skeleton_file or child(reading.root, SKELETON_FILE):
             with reading.noting_faults(skeleton_file):
                 dataset = with_skeleton_file(dataset, Path(skeleton_file))
         if bystanders:
@@ -85,7 +86,7 @@ def _skeleton_notes(dataset: Dataset) -> Iterator[str]:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Parsed labels are millions of containers without a cycle, which the collector would scan over and over."""
+    """Parsed labels are millions of containers without a cycle, which it would scan over and over."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
+from posekit.core.arrays import Array
 from posekit.core.skeletons import LSP
 from posekit.datasets.builder import SplitBuilder
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.faults import refusal
-from posekit.datasets.label_files import read_mat
 from posekit.datasets.reading import Reading
 
 TRAINING_PHOTOS = 1000
 
 
-def read_lsp(reading: Reading, file: Path) -> Dataset:
-    joints = np.asarray(read_mat(file)["joints"], dtype=np.float64)
+def read_lsp(reading: Reading, file: Path, stored: Array) -> Dataset:
+    joints = np.asarray(stored, dtype=np.float64)
     if joints.ndim == 3 and joints.shape[:2] == (3, len(LSP)):
         reading.format, digits, people = "lsp", 4, joints.transpose(2, 1, 0).copy()
         people[..., 2] = np.where(people[..., 2] > 0, 1, 2)  # its flag means "occluded"

@@ -1,10 +1,11 @@
 """A skeleton from what a label file says of it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from posekit.core.skeleton import MAX_JOINTS, Skeleton
 from posekit.core.skeletons import COCO, LSP, MPII
+from posekit.datasets.folder import natural_order
 
 BENCHMARKS = {"coco": COCO, "mpii": MPII, "lsp": LSP}
 
@@ -14,7 +15,7 @@ def numbered_names(count: int) -> list[str]:
     return [f"point_{joint}" for joint in range(min(count, MAX_JOINTS + 1))]
 
 
-def benchmark_like(names: Sequence[str]) -> Skeleton | None:
+def benchmark_like(names: Collection[str]) -> Skeleton | None:
     """The benchmark's skeleton that has these joints, in any order and spelling of the words."""
     plain = sorted(map(plain_name, names))
     return next((known for known in BENCHMARKS.values() if sorted(known.names) == plain), None)
@@ -22,6 +23,13 @@ def benchmark_like(names: Sequence[str]) -> Skeleton | None:
 
 def plain_name(name: str) -> str:
     return "_".join(re.findall("[A-Z]?[a-z]+|[A-Z]+|[^A-Za-z_ -]+", name)).lower()
+
+
+def in_settled_order(names: Collection[str]) -> list[str]:
+    """For formats that give the joints no order: one that doesn't depend on which was clicked first."""
+    if known := benchmark_like(names):
+        return sorted(names, key=lambda name: known.names.index(plain_name(name)))
+    return sorted(sorted(names), key=natural_order)
 
 
 def skeleton_named(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.faults import MALFORMED, DataError, Fault, refusal
-from posekit.datasets.folder import PhotoFinder, split_named
+from posekit.datasets.folder import SPLIT_WORDS, PhotoFinder, split_named
 from posekit.datasets.subsets import with_skeleton
 
 
@@ -39,12 +39,26 @@ class Reading:
         except OSError as error:
             self.faults.append(Fault(str(file), f"{error}.", "Check the path and its permissions."))
 
+    @contextmanager
+    def blaming(self, file: Path) -> Iterator[None]:
+        """A fault ends the reading, and is put down to `file`."""
+        try:
+            yield
+        except DataError:
+            raise
+        except MALFORMED as error:
+            raise DataError(Fault.of(file, error)) from None
+
     def raise_faults(self) -> None:
+        """They move into the error, so that whoever notes it does not have them twice."""
         if self.faults:
-            raise DataError(*self.faults)
+            faults, self.faults = self.faults, []
+            raise DataError(*faults)
 
     def split_of(self, file: Path) -> str:
-        return split_named(str(file.relative_to(self.root))) or "train"
+        return split_named(str(file.relative_to(self.root))) or SPLIT_WORDS.get(
+            self.root.name.lower(), "train"
+        )
 
     def one_file_a_split(self, files: Sequence[Path]) -> dict[str, Path]:
         """Merging would double the people of a backup copy, so the user chooses."""
@@ -52,9 +66,10 @@ class Reading:
         for file in files:
             split = self.split_of(file)
             if (other := chosen.setdefault(split, file)) != file:
+                both = f"{other.relative_to(self.root)} and {file.relative_to(self.root)}"
                 raise refusal(
                     self.root,
-                    f"Both {other.relative_to(self.root)} and {file.relative_to(self.root)} label the {split} split.",
+                    f"Both {both} label the {split} split.",
                     "Name the label file that you mean in place of the folder.",
                 )
         return chosen

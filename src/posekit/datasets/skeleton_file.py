@@ -11,6 +11,7 @@ from posekit.datasets.label_files import read_yaml
 from posekit.datasets.named_skeletons import BENCHMARKS, benchmark_like, skeleton_named
 from posekit.datasets.subsets import with_skeleton
 
+SKELETON_FILE = "skeleton.yaml"
 KEYS = ("names", "edges", "flip_pairs", "sigmas", "parents")
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.core.errors import PosekitError
 from posekit.core.skeleton import Skeleton
 from posekit.datasets.dataset import Split
 from posekit.datasets.kinship import clips, copies, digests, name_order
@@ -47,7 +46,10 @@ def with_skeleton(split: Split, skeleton: Skeleton) -> Split:
 
 
 def set_aside(split: Split, share: float) -> tuple[Split, Split]:
-    """Train and val parts, the same on every run. Copies of a photo and frames of a clip stay together."""
+    """Train and val parts, the same on every run. Copies of a photo and frames of a clip stay together.
+
+    Val is empty where all the photos are copies of one.
+    """
     weights = np.bincount(split.photo_of_person[split.posed], minlength=len(split)) > 0
     wanted, most = max(1, round(share * weights.sum())), max(share, 0.5) * weights.sum()
     order, copy = name_order(split), copies(split)
@@ -62,10 +64,6 @@ def set_aside(split: Split, share: float) -> tuple[Split, Split]:
     if weights[aside].sum() < wanted / 2:  # one clip is most of the data: cut it once, near its end
         from_the_end = np.array(list(dict.fromkeys(copy[order[::-1]].tolist())), np.intp)
         aside = _take(copy, np.bincount(copy, weights), from_the_end, wanted, most)
-    if not weights[aside].any() or not weights[~aside].any():
-        raise PosekitError(
-            "There are too few different labelled photos to set some aside for validation. Label more."
-        )
     return select_photos(split, ~aside), select_photos(split, aside)
 
 

@@ -1,0 +1,124 @@
+"""`posekit check`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from posekit.cli.data_options import Bystanders, Category, SkeletonFile
+from posekit.core.errors import PosekitError
+
+if TYPE_CHECKING:
+    from posekit.datasets.dataset import Dataset
+
+
+def check(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A data folder or a label file.")],
+    category: Category = None,
+    skeleton: SkeletonFile = None,
+    bystanders: Bystanders = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A picture file or a folder for the contact sheet. Default: the cache."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show what a data set holds, and every fault in it. Exits with 0 if training could go ahead."""
+    from posekit.datasets.checks import find_faults
+    from posekit.datasets.faults import listed
+    from posekit.datasets.load import read_despite_faults
+
+    dataset, reading = read_despite_faults(path, category, skeleton, bystanders)
+    faults = [*reading.faults, *(find_faults(dataset) if dataset else ())]
+    errors, warnings = (
+        [fault for fault in faults if fault.severity == kind] for kind in ("error", "warning")
+    )
+    sheet = _write_sheet(dataset, out) if dataset and (out or not as_json) else None
+    if as_json:
+        problems = [asdict(fault) for fault in (*errors, *warnings)]
+        print(
+            json.dumps(
+                {
+                    "format": reading.format,
+                    **_contents(dataset),
+                    "problems": problems,
+                    "contact_sheet": sheet and str(sheet),
+                }
+            )
+        )
+    else:
+        lines = [*_description(dataset)] if dataset else []
+        lines += [f"Sheet       {sheet}"] if sheet else []
+        lines += [f"warning: {line}" for line in listed(warnings)] + [
+            f"error: {line}" for line in listed(errors)
+        ]
+        print("\n".join([*lines, "Not ready to train." if errors else "Ready to train."]))
+    raise typer.Exit(1 if errors else 0)
+
+
+def _contents(dataset: "Dataset | None") -> dict[str, Any]:
+    if dataset is None:
+        return {"keypoints": [], "flip_pairs": [], "splits": {}, "notes": []}
+    names = dataset.skeleton.names
+    return {
+        "keypoints": names,
+        "flip_pairs": [[names[left], names[right]] for left, right in dataset.skeleton.flip_pairs],
+        "splits": {
+            name: {"images": len(split), "people": int(split.posed.sum())}
+            for name, split in dataset.splits.items()
+        },
+        "notes": dataset.notes,
+    }
+
+
+def _description(dataset: "Dataset") -> Iterator[str]:
+    import numpy as np
+
+    from posekit.core.geometry import box_sizes
+
+    contents, skeleton = _contents(dataset), dataset.skeleton
+    pairs = ", ".join(" <> ".join(pair) for pair in contents["flip_pairs"])
+    yield f"Format      {dataset.format}"
+    yield f"Keypoints   {len(skeleton)}, with {len(skeleton.edges)} edges: {', '.join(skeleton.names)}"
+    yield f"Flip pairs  {pairs or ('none' if skeleton.can_mirror else 'unknown')}"
+    for name, split in dataset.splits.items():
+        width, height = np.median(split.sizes, axis=0)
+        line = (
+            f"{name:<12}{len(split):,} photos of about {width:.0f}x{height:.0f}, {split.posed.sum():,} people"
+        )
+        if split.posed.any():
+            small, large = np.percentile(box_sizes(split.boxes[split.posed]).max(axis=1), [10, 90])
+            line += f", most {small:.0f} to {large:.0f} px long"
+        yield line
+    yield from (f"note: {note}" for note in dataset.notes)
+
+
+def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
+    from posekit.datasets.cache import cache_folder
+    from posekit.media.photos import PHOTO_SUFFIXES, write_photo
+    from posekit.reports.contact_sheet import contact_sheet
+
+    file = out or cache_folder() / "sheets"
+    if file.suffix.lower() not in PHOTO_SUFFIXES:
+        file /= f"{dataset.name}-labels.jpg"
+    photo_folders = {
+        Path(photo).parent for split in dataset.splits.values() for photo in split.files.tolist()
+    }
+    if any(
+        folder and file.resolve().is_relative_to(folder.resolve())
+        for folder in {dataset.root, *photo_folders}
+    ):
+        if out is None:
+            return None
+        raise PosekitError(
+            f"{out} is inside the data folder, which posekit never changes. Choose another --out."
+        )
+    try:
+        sheet = contact_sheet(dataset)
+    except PosekitError:
+        return None  # a damaged photo, which the faults name
+    write_photo(file, sheet)
+    return file

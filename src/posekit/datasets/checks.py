@@ -1,0 +1,163 @@
+"""Everything that is checked before training: by `posekit check`, and once per data set by `train`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
+from posekit.core.geometry import bounding_boxes, box_centres
+from posekit.datasets.cache import cache_folder
+from posekit.datasets.dataset import Dataset, Split
+from posekit.datasets.faults import DataError, Fault
+from posekit.datasets.kinship import copies
+from posekit.datasets.subsets import fingerprint, select_photos, set_aside
+from posekit.media.photos import read_photo
+
+_FAR_OUTSIDE = 0.5
+"""In photo sizes. Labellers do place a hidden foot a little below the picture."""
+
+
+def find_faults(dataset: Dataset) -> list[Fault]:
+    """Beyond those that reading finds."""
+    faults = [
+        fault for split in dataset.splits.values() for fault in (*_undecodable(split), *_misplaced(split))
+    ]
+    return [*faults, *_untrainable(dataset), *_shared_photos(dataset)]
+
+
+def ready_for_training(dataset: Dataset) -> Dataset:
+    """Raises a PosekitError that lists every error, or gives the data as training should use it.
+
+    There is always a "train" split, no photo is in it and in another, and every split has people to
+    learn from or score. Warnings join the notes. Photos are decoded only the first time they are seen.
+    """
+    faults = find_faults(dataset)
+    if errors := [fault for fault in faults if fault.severity == "error"]:
+        raise DataError(*errors)
+    splits, notes = _without_leaks(dataset)
+    if faults:
+        notes.append(f"`posekit check` shows {len(faults)} warnings about this data. The first: {faults[0]}")
+    return replace(dataset, splits=splits, notes=[*dataset.notes, *notes])
+
+
+def _without_leaks(dataset: Dataset) -> tuple[dict[str, Split], list[str]]:
+    if len(dataset.splits) == 1:
+        return {"train": next(iter(dataset.splits.values()))}, []
+    splits, notes = dict(dataset.splits), []
+    groups = _copy_groups(dataset)
+    for name in [name for name in splits if name != "train"]:
+        leaked = np.isin(groups["train"], groups[name])
+        # A benchmark's scored photos stay as they are, unless that would cost most of the training photos.
+        loser, winner = ("train", name) if leaked.mean() <= 0.5 else (name, "train")
+        if (shared := np.isin(groups[loser], groups[winner])).any():
+            splits[loser], groups[loser] = select_photos(splits[loser], ~shared), groups[loser][~shared]
+            notes.append(f"Left out {shared.sum()} {loser} photos that are also in {winner}.")
+    return {name: split for name, split in splits.items() if name == "train" or split.posed.any()}, notes
+
+
+def _copy_groups(dataset: Dataset) -> dict[str, Array]:
+    ends = np.cumsum([len(split) for split in dataset.splits.values()])
+    return dict(zip(dataset.splits, np.split(copies(*dataset.splits.values()), ends[:-1]), strict=True))
+
+
+def _shared_photos(dataset: Dataset) -> Iterator[Fault]:
+    groups = _copy_groups(dataset)
+    for first, second in combinations(groups, 2):
+        twins = dict(zip(groups[first].tolist(), dataset.splits[first].files.tolist(), strict=True))
+        for photo in np.flatnonzero(np.isin(groups[second], groups[first])):
+            yield Fault(
+                str(dataset.splits[second].files[photo]),
+                f"This {second} photo is shared with {first}, as {twins[groups[second][photo]]}.",
+                "Keep a photo and its copies in one split.",
+                "warning",
+            )
+
+
+def _untrainable(dataset: Dataset) -> Iterator[Fault]:
+    where = str(dataset.root or dataset.name)
+    if "train" not in dataset.splits and len(dataset.splits) > 1:
+        yield Fault(
+            where, "It has val and test splits, but no train split.", "Add one, or name one label file."
+        )
+        return
+    splits, _ = _without_leaks(dataset)
+    train = splits["train"]
+    if not train.posed.any():
+        yield Fault(where, "No training photo has labelled keypoints.", "Label some, and export them again.")
+        return
+    if len(splits) == 1 and not len(set_aside(train, 0.1)[1]):
+        yield Fault(where, "It has too few different photos to validate on any.", "Label more.", "warning")
+    never = np.array(train.skeleton.names)[~train.visibility[train.posed].any(axis=0)]
+    if len(never):
+        cause = f"No training photo labels {', '.join(never)}, so a model can't learn them."
+        yield Fault(where, cause, "Label them, or remove them from the skeleton.", "warning")
+
+
+def _misplaced(split: Split) -> Iterator[Fault]:
+    owner, posed = split.photo_of_person, split.posed
+    if not posed.any():
+        return
+    extents, sizes = bounding_boxes(split.xy, split.visibility > 0), split.sizes[owner]
+    if extents[posed].max() <= 1.5 and sizes.min() > 2:
+        yield Fault(
+            str(Path(split.files[0]).parent),
+            "All keypoints lie in the top-left pixel, as if divided by the photo's size.",
+            "Give them in pixels.",
+        )
+        return
+    far = (extents[:, :2] < -_FAR_OUTSIDE * sizes) | (extents[:, 2:] > (1 + _FAR_OUTSIDE) * sizes)
+    centres = box_centres(extents)
+    astray = (centres < split.boxes[:, :2] - 1) | (centres > split.boxes[:, 2:] + 1)
+    for wrong, cause in (
+        (far, "A keypoint lies far outside the photo."),
+        (astray, "A person's keypoints lie outside their box."),
+    ):
+        people = posed & wrong.any(axis=1)
+        # A few are slips of the mouse; when most are wrong, so is the export.
+        is_general = people.sum() > max(1, posed.sum() / 2)
+        for file in split.files[np.unique(owner[people])].tolist():
+            yield Fault(
+                file, cause, "Correct it in the labelling tool.", "error" if is_general else "warning"
+            )
+
+
+def _undecodable(split: Split) -> list[Fault]:
+    passed = cache_folder() / "checked" / fingerprint(split)
+    if passed.exists():
+        return []
+    faults = _decoding_faults(split.files.tolist())
+    if not faults:
+        with suppress(OSError):
+            passed.parent.mkdir(parents=True, exist_ok=True)
+            passed.touch()
+    return faults
+
+
+def _decoding_faults(files: Sequence[str]) -> list[Fault]:
+    def fault_of(file: str) -> Fault | None:
+        try:
+            read_photo(file)
+        except PosekitError as error:
+            return Fault.of(file, error)
+        return None
+
+    console = Console(stderr=True)
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        results = track(
+            pool.map(fault_of, files),
+            "Checking photos",
+            len(files),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        return [fault for fault in results if fault]

@@ -1,0 +1,158 @@
+"""MPII Human Pose: the official release, and the JSON that HRNet made of it."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
+from posekit.core.geometry import boxes_from
+from posekit.core.skeletons import MPII
+from posekit.datasets.annolist import HEAD_SIZE_PER_SCALE, AnnolistEntry, members, parse_annolist
+from posekit.datasets.builder import NO_BOX, SplitBuilder
+from posekit.datasets.dataset import Dataset
+from posekit.datasets.faults import refusal
+from posekit.datasets.label_files import read_json, read_mat
+from posekit.datasets.reading import Reading
+
+VALIDATION_GROUPS = Path(__file__).with_name("mpii_validation.json")
+_BOX_PER_SCALE = np.array([120.0, 200.0])
+"""MPII's `scale` is a person's height over 200."""
+_NEVER_SHIPPED = ("002878268.jpg", "013401523.jpg", "040348287.jpg")
+"""The release lists these, but its archive of photos lacks them."""
+
+
+def is_hrnet(document: Any) -> bool:
+    return isinstance(document, list) and any(
+        isinstance(entry, dict) and "joints_vis" in entry for entry in document[:10]
+    )
+
+
+def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) -> Dataset:
+    reading.format = "mpii-hrnet"
+    files = [file for file in documents if file.stem.lower() != "trainval"] or list(documents)
+    splits = {}
+    for split, file in reading.one_file_a_split(files).items():
+        builder = SplitBuilder(reading, file, split, MPII)
+        for position, entry in enumerate(documents[file]):
+            with reading.noting_faults(file, f"entry {position}"):
+                xy, labelled = _hrnet_joints(entry)
+                head_size, (x, y) = HEAD_SIZE_PER_SCALE * float(entry["scale"]), map(float, entry["center"])
+                extras = {"head_sizes": head_size, "centres": (x - 1, y - 1), "single": True}
+                photo = builder.add_photo(entry["image"])
+                builder.add_person(photo, np.column_stack([xy, 2 * labelled]).ravel().tolist(), extras=extras)
+        # These files hold only some of each photo's people.
+        splits[split] = builder.build(everyone_labelled=False)
+    return reading.dataset(splits, metric="pckh")
+
+
+def _hrnet_joints(entry: dict[str, Any]) -> tuple[Array, Array]:
+    xy, labelled = np.array(entry["joints"], np.float64) - 1, np.array(entry["joints_vis"], np.float64) > 0
+    if xy.shape != (len(MPII), 2) or labelled.shape != (len(MPII),):
+        raise PosekitError("Its joints are not MPII's. Give 16 `joints` as [x, y], and 16 `joints_vis`.")
+    return xy, labelled
+
+
+def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
+    reading.format = "mpii"
+    entries = parse_annolist(members(release, "annolist"), file)
+    is_training, separated = members(release, "img_train"), members(release, "single_person")
+    if not len(entries) == len(is_training) == len(separated):
+        raise refusal(
+            file,
+            "Its annolist, img_train and single_person differ in length.",
+            "Use MPII's own release file.",
+        )
+    all_groups = _toolkit_groups(reading, file, len(entries))
+    validation_centres = defaultdict(list)
+    for name, x, y in read_json(VALIDATION_GROUPS)["groups"]:
+        validation_centres[name].append((x - 1, y - 1))
+    validation_people = _validation_people(reading, file)
+
+    builders = {split: SplitBuilder(reading, file, split, MPII) for split in ("train", "val", "test")}
+    next_group = 0
+    for index, entry in enumerate(entries):
+        has_people = entry.visibility.any() if is_training[index] else np.isfinite(entry.scales).any()
+        if not has_people or entry.name in _NEVER_SHIPPED:
+            continue
+        with reading.noting_faults(file, f"annolist({index + 1})"):
+            single = np.isin(np.arange(len(entry.xy)), np.ravel(separated[index]).astype(int) - 1)
+            groups = [group for group in all_groups[index] if not single[group].any()] if all_groups else []
+            split = "train" if is_training[index] else "test"
+            if entry.name in validation_centres or entry.name in validation_people:
+                split = "val"
+                groups = _nearest_groups(entry, groups, validation_centres.get(entry.name, []))
+                if validation_people:
+                    single = _same_people(entry, validation_people.get(entry.name, []))
+            group_of = np.full(len(entry.xy), -1)
+            for group in groups:
+                group_of[group], next_group = next_group, next_group + 1
+            _add_entry(builders[split], entry, single, group_of if all_groups else None)
+    splits = {split: builder.build() for split, builder in builders.items()}
+    return reading.dataset(splits, metric="mpii-ap" if all_groups else "pckh")
+
+
+def _beside(reading: Reading, file: Path, name: str) -> Path | None:
+    folders = (file.parent, reading.root, reading.root / "annot")
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+
+
+def _toolkit_groups(reading: Reading, file: Path, photos: int) -> list[list[Array]]:
+    """For each photo, its groups of 0-based people; nothing without the toolkit's file."""
+    if (groups_file := _beside(reading, file, "groups_v12.mat")) is None:
+        reading.notes.append(
+            "Scoring by PCKh: multi-person AP needs the toolkit's groups_v12.mat beside the labels."
+        )
+        return []
+    cells = np.ravel(read_mat(groups_file).get("groups", []))
+    if len(cells) != photos:
+        raise refusal(
+            groups_file,
+            f"It lists {len(cells)} photos, and the release {photos}.",
+            "Use the toolkit's own file.",
+        )
+    return [[np.ravel(group).astype(int) - 1 for group in np.ravel(cell) if np.size(group)] for cell in cells]
+
+
+def _validation_people(reading: Reading, file: Path) -> dict[str, list[tuple[Array, Array]]]:
+    people = defaultdict(list)
+    if valid := _beside(reading, file, "valid.json"):
+        with reading.noting_faults(valid):
+            for entry in read_json(valid):
+                people[entry["image"]].append(_hrnet_joints(entry))
+    return people
+
+
+def _nearest_groups(
+    entry: AnnolistEntry, groups: list[Array], centres: list[tuple[float, float]]
+) -> list[Array]:
+    """The published split knows a group only by the middle of the box around its members' positions."""
+    if not groups:
+        return []
+    middles = np.array(
+        [(entry.centres[group].min(axis=0) + entry.centres[group].max(axis=0)) / 2 for group in groups]
+    )
+    distances = (np.nan_to_num(np.linalg.norm(middles - centre, axis=1), nan=np.inf) for centre in centres)
+    return [groups[nearest] for nearest in dict.fromkeys(int(distance.argmin()) for distance in distances)]
+
+
+def _same_people(entry: AnnolistEntry, listed: list[tuple[Array, Array]]) -> Array:
+    nearest = [np.abs(entry.xy - xy)[:, labelled].sum(axis=(1, 2)).argmin() for xy, labelled in listed]
+    return np.isin(np.arange(len(entry.xy)), nearest)
+
+
+def _add_entry(builder: SplitBuilder, entry: AnnolistEntry, single: Array, groups: Array | None) -> None:
+    photo = builder.add_photo(entry.name)
+    rough_boxes = boxes_from(entry.centres, entry.scales[:, None] * _BOX_PER_SCALE)
+    head_sizes = np.nan_to_num(entry.head_sizes)
+    for person, (xy, visibility) in enumerate(zip(entry.xy, entry.visibility, strict=True)):
+        centre = entry.centres[person]
+        if visibility.any() and not np.isfinite(centre).all():
+            centre = xy[visibility > 0].mean(axis=0)
+        extras = {"head_sizes": head_sizes[person], "centres": centre, "single": single[person]}
+        if groups is not None:
+            extras["groups"] = groups[person]
+        box = NO_BOX if visibility.any() else rough_boxes[person].tolist()
+        builder.add_person(photo, np.column_stack([xy, visibility]).ravel().tolist(), box, extras=extras)

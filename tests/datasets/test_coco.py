@@ -1,0 +1,218 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from pycocotools.coco import COCO as Reference
+
+from posekit.core.skeleton import DEFAULT_SIGMA
+from posekit.core.skeletons import COCO
+from posekit.datasets.load import load_dataset
+from posekit.metrics.coco import coco_ap
+
+
+def test_official_labels_equal_those_of_pycocotools(reference_data):
+    file = reference_data / "coco" / "annotations" / "person_keypoints_val2017.json"
+    split, reference = load_dataset(file).splits["val"], Reference(file)
+    assert split.skeleton == COCO
+    assert split.photo_ids.tolist() == list(reference.imgs)
+    people = [person for photo in reference.imgs for person in reference.imgToAnns[photo]]
+    points, boxes = (np.array([person[key] for person in people]) for key in ("keypoints", "bbox"))
+    np.testing.assert_array_equal(np.dstack([split.xy, split.visibility]).reshape(points.shape), points)
+    np.testing.assert_allclose(split.boxes, np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
+    assert split.areas.tolist() == [person["area"] for person in people]
+    assert split.crowd.tolist() == [person["iscrowd"] for person in people]
+
+
+def test_truth_is_read_without_photos_and_keeps_the_users_ids(tmp_path, labels):
+    document = labels.document("val")
+    document["categories"][0]["id"] = 7
+    for person in document["annotations"]:
+        person["category_id"] = 7
+    (tmp_path / "truth.json").write_text(json.dumps(document))
+    dataset = load_dataset(tmp_path / "truth.json", with_photos=False)
+    assert (dataset.splits["train"].photo_ids.tolist(), dataset.category_ids) == ([5, 6], (7,))
+
+
+@pytest.mark.parametrize("zeros", [False, True])
+def test_missing_fields_are_derived_and_truth_scores_100(tmp_path, labels, predicted, zeros):
+    def strip(document):
+        del document["info"]
+        for person in document["annotations"]:
+            for key, zero in {"area": 0, "bbox": [0] * 4, "num_keypoints": 0, "iscrowd": 0, "id": 0}.items():
+                person.update({key: zero}) if zeros else person.pop(key)
+
+    split = labels.assert_read_from(labels.coco(tmp_path, strip), boxes=False).splits["train"]
+    inside = (split.xy > split.boxes[:, None, :2]) & (split.xy < split.boxes[:, None, 2:])
+    assert inside[split.visibility > 0].all()
+    truth = predicted(split.skeleton, [split.xy[split.people(photo)] for photo in range(len(split))])
+    assert coco_ap(split, truth).value == pytest.approx(100)
+
+
+def test_a_box_that_hugs_the_points_is_grown(tmp_path, labels):
+    def hug(document):
+        document["annotations"][0] |= {"keypoints": [9, 9, 2, 19, 29, 2] + [0] * 6, "bbox": [9, 9, 10, 20]}
+
+    box = load_dataset(labels.coco(tmp_path, hug)).splits["train"].boxes[0]
+    np.testing.assert_allclose(box, [7.4, 7.4, 20.6, 30.6])
+
+
+@pytest.mark.parametrize("renamed", [lambda n: n - 1, lambda n: 1000 * n, lambda n: f"id-{n}", str])
+def test_any_ids(tmp_path, labels, renamed):
+    def rename(document):
+        for image in document["images"]:
+            image["id"] = renamed(image["id"])
+        for person in document["annotations"]:
+            person["image_id"] = renamed(person["image_id"])
+
+    dataset = labels.assert_read_from(labels.coco(tmp_path, rename))
+    assert dataset.splits["val"].photo_ids.tolist() == [renamed(5), renamed(6)]
+
+
+@pytest.mark.parametrize("new_id", [False, True])
+def test_an_image_listed_twice(tmp_path, labels, new_id):
+    def repeat(document):
+        first = document["images"][0]
+        document["images"].append(first | {"id": 99} if new_id else first)
+        own = [person for person in document["annotations"] if person["image_id"] == first["id"]]
+        document["annotations"] += [person | {"image_id": document["images"][-1]["id"]} for person in own]
+
+    labels.assert_read_from(labels.coco(tmp_path, repeat))
+
+
+@pytest.mark.parametrize("nothing", [float("nan"), None])
+def test_points_outside_are_kept_and_nan_is_cleared(tmp_path, labels, nothing):
+    labels.splits["train"][0].points[0, :2] = [[-3, 125, 2], [0, 0, 0]]
+
+    def spoil(document):
+        if document["images"][0]["id"] == 1:
+            document["annotations"][0]["keypoints"][3:5] = nothing, nothing
+
+    labels.assert_read_from(labels.coco(tmp_path, spoil))
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("labelled_on", ["stored", "upright"])
+def test_labels_stay_on_their_mark_under_exif(tmp_path, orientation, labelled_on):
+    stored = np.zeros((20, 30, 3), np.uint8)
+    stored[4, 7] = 255
+    images, people = [], []
+    for number, tag in enumerate([orientation, 6]):  # the second shows how the tool treated EXIF
+        exif = Image.Exif()
+        exif[0x0112] = tag
+        Image.fromarray(stored).save(tmp_path / f"{number}.png", exif=exif)
+        seen = (
+            stored
+            if labelled_on == "stored"
+            else np.array(ImageOps.exif_transpose(Image.open(tmp_path / f"{number}.png")))
+        )
+        y, x = np.argwhere(seen[..., 0])[0].tolist()
+        images.append(
+            {"id": number, "file_name": f"{number}.png", "width": seen.shape[1], "height": seen.shape[0]}
+        )
+        people.append({"image_id": number, "keypoints": [x, y, 2], "bbox": [x - 1, y - 1, 2, 2]})
+    (tmp_path / "labels.json").write_text(json.dumps({"images": images, "annotations": people}))
+    split = load_dataset(tmp_path).splits["train"]
+    mark = np.argwhere(split.read(0)[..., 0])[0, ::-1]
+    assert split.xy[0, 0].tolist() == mark.tolist()
+    assert split.boxes[0].tolist() == [*mark - 1, *mark + 1]
+
+
+def test_a_photo_resized_after_labelling_is_a_fault(tmp_path, labels, refusal):
+    Image.new("RGB", (20, 10)).save(labels.coco(tmp_path) / "train2017" / "2.jpg")
+    assert "2.jpg is 20x10, but was labelled at" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("prefix", ["..\\photos\\", "C:\\Users\\me\\cats\\", "/home/me/cats/", "./"])
+def test_paths_of_another_machine(tmp_path, labels, prefix):
+    def move(document):
+        for image in document["images"]:
+            image["file_name"] = prefix + image["file_name"]
+
+    labels.assert_read_from(labels.coco(tmp_path, move))
+
+
+def test_a_namesake_in_another_split_never_stands_in(tmp_path, labels, refusal):
+    labels.splits["val"][0].name = "1.jpg"
+    labels.assert_read_from(labels.coco(tmp_path))
+    (tmp_path / "val2017" / "1.jpg").unlink()
+    assert "'1.jpg' is missing" in refusal(tmp_path)
+
+
+def test_different_skeletons_need_a_choice(tmp_path, labels, refusal):
+    def add_bird(document):
+        document["categories"].append({"id": 4, "name": "bird", "keypoints": ["beak"]})
+        document["annotations"].append(
+            {"image_id": document["images"][0]["id"], "category_id": 4, "keypoints": [5, 6, 2]}
+        )
+
+    assert "--category: cat (4 keypoints), bird (1 keypoints)" in refusal(labels.coco(tmp_path, add_bird))
+    labels.assert_read_from(tmp_path, category="Cat")
+    birds = load_dataset(tmp_path, category="4")
+    assert (birds.splits["val"].xy.tolist(), birds.category_ids) == ([[[5, 6]]], (4,))
+    assert "is called 'dog'" in refusal(tmp_path, category="dog")
+
+
+def test_all_bad_annotations_are_listed_with_their_places(tmp_path, make_labels, refusal):
+    def spoil(document):
+        first, second = document["annotations"][:2]
+        del first["keypoints"][-1]
+        second["image_id"] = 404
+        document["images"].append({"id": 1, "file_name": "2.jpg"})
+
+    message = refusal(make_labels(counts=[3]).coco(tmp_path, spoil))
+    assert "annotations[0]: It has 11 keypoint values, and 4 keypoints need 12" in message
+    assert "annotations[1]: No photo has its image_id 404" in message
+    assert "images[3]: The id 1 belongs to another photo" in message
+
+
+def test_cvats_default_split_and_unlabelled_frames(tmp_path, make_labels):
+    labels = make_labels(counts=[5])
+    for photo in labels.splits["train"]:
+        photo.name = f"frame_{photo.id:06}.PNG"
+    empty = labels.splits["train"][1]
+    empty.points, empty.boxes = empty.points[:0], empty.boxes[:0]
+    labels.coco(tmp_path, None, "annotations/person_keypoints_default.json", "images/default")
+    labels.splits["train"] = [photo for photo in labels.splits["train"] if len(photo.points)]
+    notes = labels.assert_read_from(tmp_path).notes
+    assert f"Left out {5 - len(labels.splits['train'])} train frames that nobody labelled." in notes
+
+
+def test_two_files_for_one_split_are_never_merged(tmp_path, labels, refusal):
+    labels.coco_annotator(tmp_path)
+    shutil.copy(tmp_path / "cats-train.json", tmp_path / "cats-train (backup).json")
+    assert "label the train split" in refusal(tmp_path)
+
+
+def test_the_rest_of_cocos_download_is_not_opened(tmp_path, labels):
+    folder = labels.coco(tmp_path) / "annotations"
+    for name in ("instances_train2017", "captions_val2017", "person_keypoints_val2014"):
+        (folder / f"{name}.json").write_text("never parsed")
+    labels.assert_read_from(tmp_path)
+
+
+@pytest.mark.parametrize("left", ["left_ankle", "L_ANKLE", "ankleLeft", "Lankle", "l-ankle"])
+def test_flip_pairs_come_from_names(tmp_path, make_labels, left):
+    right = (
+        left.replace("left", "right").replace("Left", "Right")
+        if "eft" in left
+        else {"L": "R", "l": "r"}[left[0]] + left[1:]
+    )
+    assert load_dataset(make_labels(names=["leg", right, left]).coco(tmp_path)).skeleton.flip_pairs == (
+        (2, 1),
+    )
+
+
+def test_without_sides_or_sigmas_the_run_is_told(tmp_path, make_labels):
+    dataset = load_dataset(make_labels(names=["1", "2"]).coco(tmp_path))
+    assert (dataset.skeleton.can_mirror, dataset.skeleton.sigmas) == (False, (DEFAULT_SIGMA,) * 2)
+    assert ["Mirroring is off" in dataset.notes[0], "default sigma of 0.05" in dataset.notes[1]] == [
+        True,
+        True,
+    ]
+
+
+def test_cocos_joints_bring_their_sigmas_in_any_order_and_spelling(tmp_path, make_labels):
+    names = [name.replace("_", " ").title() for name in reversed(COCO.names)]
+    assert load_dataset(make_labels(names=names).coco(tmp_path)).skeleton.sigmas == COCO.sigmas[::-1]
