@@ -9,7 +9,7 @@ import posekit
 from posekit.core.errors import PosekitError
 from posekit.core.skeleton import Skeleton
 from posekit.datasets.load import load_dataset
-from posekit.datasets.subsets import select_photos
+from posekit.datasets.subsets import select_photos, with_skeleton
 from posekit.evaluation.cases import choose_split, describe_cases
 from posekit.evaluation.evaluate import evaluate, run, write_submission
 from posekit.evaluation.protocols import protocol_for
@@ -146,3 +146,14 @@ def test_mpii_submissions_score_as_the_evaluation_did(ppn, scenes, tmp_path, mon
     assert 0 < score.value < 100
     assert (again.metric, again.value) == (metric, pytest.approx(score.value))
     assert again.columns == pytest.approx(score.columns)
+
+
+def test_a_submission_has_the_datas_joints_in_the_datas_order(ppn, scenes, tmp_path):
+    skeleton = Skeleton.create(["tail", "neck", "left_knee"])
+    split = with_skeleton(scenes.splits["val"], skeleton)
+    protocol = protocol_for(replace(scenes, splits={"val": split}), None, ppn)
+    write_submission(tmp_path / "rows.json", protocol, run(protocol))
+    keypoints = np.array([row["keypoints"] for row in json.loads((tmp_path / "rows.json").read_text())])
+    keypoints[:3] = keypoints[keypoints[:3, 0].argsort()]  # the labels go from left to right
+    assert keypoints[:, 3:].reshape(5, 2, 3)[..., :2] == pytest.approx(split.xy[:, 1:], abs=1e-3)
+    assert keypoints[:, :3] == pytest.approx(np.column_stack([split.centres, np.zeros(5)]))

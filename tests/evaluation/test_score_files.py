@@ -82,6 +82,7 @@ def score_rows(scenes, tmp_path):
 
 def test_results_as_other_tools_write_them(score_rows, rows):
     assert score_rows([]) == 0
+    assert score_rows([row | {"image_id": float(row["image_id"])} for row in rows]) == 100
     assert (
         score_rows([row | {"image_id": str(row["image_id"]), "category_id": 1} for row in rows[::-1]]) == 100
     )

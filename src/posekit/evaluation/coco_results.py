@@ -85,11 +85,11 @@ class _Rows:
             self._keep(_is_posed)
             self.rows = [{"score": 1.0} | row for row in self.rows]
         # A file of one category needs no choosing, whatever number its writer gave it.
-        if len(present := {str(row.get("category_id")) for row in self.rows}) > 1:
+        if len(present := {_id_text(row.get("category_id")) for row in self.rows}) > 1:
             wanted = {*map(str, categories)}
             if not wanted & present:
                 raise PosekitError(f"{path} has no result of category {categories[0]}. Use the truth's ids.")
-            self._keep(lambda row: str(row.get("category_id", categories[0])) in wanted)
+            self._keep(lambda row: _id_text(row.get("category_id", categories[0])) in wanted)
 
     def photos(self, truth: Split) -> Array:
         """By `file_name` where a row has one, as those of `posekit predict` do. -1 for another photo."""
@@ -100,7 +100,7 @@ class _Rows:
         def photo_of(row: Row) -> int:
             if "file_name" in row and uses[name := _base_name(str(row["file_name"]))] < 2:
                 return by_name.get(name, -1)
-            return by_id.get(str(row["image_id"]), -1)
+            return by_id.get(_id_text(row["image_id"]), -1)
 
         return np.array([photo_of(row) for row in self.rows], int)
 
@@ -136,6 +136,11 @@ class _Rows:
 def _is_posed(label: Row) -> bool:
     keypoints = label.get("keypoints")
     return not label.get("iscrowd") and isinstance(keypoints, list) and any(keypoints[2::3])
+
+
+def _id_text(value: Any) -> str:
+    """7, "7" and, from a tool that keeps ids in a float array, 7.0 are one id."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _base_name(file: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posekit.core.arrays import Array, Pixels
+from posekit.core.errors import PosekitError
 from posekit.core.geometry import box_centres, box_sizes, crop_matrix, invert, zoom_to_fit
 from posekit.core.poses import Poses
 from posekit.datasets.annolist import HEAD_SIZE_PER_SCALE
@@ -31,9 +32,12 @@ class Place:
     @classmethod
     def of(cls, cases: Split, case: int) -> "Place":
         assert cases.centres is not None and cases.head_sizes is not None
-        people = cases.people(case)
-        box = np.concatenate([cases.centres[people].min(axis=0), cases.centres[people].max(axis=0)])
-        return cls(box, float(cases.head_sizes[people].mean()) / HEAD_SIZE_PER_SCALE)
+        centres, head_sizes = cases.centres[cases.people(case)], cases.head_sizes[cases.people(case)]
+        placed = np.isfinite(centres).all(axis=1) & (head_sizes > 0)
+        if not placed.any():
+            raise PosekitError(f"A person in {cases.files[case]} has no position or scale. Give them both.")
+        box = np.concatenate([centres[placed].min(axis=0), centres[placed].max(axis=0)])
+        return cls(box, float(head_sizes[placed].mean()) / HEAD_SIZE_PER_SCALE)
 
     def padded(self, heights: float) -> Array:
         """The box, grown on every side by a share of a person's height."""

@@ -1,5 +1,7 @@
 """The columns of the MPII and LSP tables."""
 
+from collections.abc import Mapping
+
 from posekit.core.skeleton import Skeleton
 
 
@@ -19,7 +21,7 @@ SCORED_ON_MPII = sum(PARTS.values(), ())
 """All of MPII's joints but the pelvis and the thorax."""
 
 
-def column_joints(skeleton: Skeleton, columns: dict[str, tuple[str, ...]]) -> dict[str, list[int]]:
+def column_joints(skeleton: Skeleton, columns: Mapping[str, tuple[str, ...]]) -> dict[str, list[int]]:
     """The joint indices of each column whose joints are all in the skeleton."""
     return {
         column: [skeleton.names.index(name) for name in names]

@@ -34,7 +34,7 @@ def coco_ap(truth: Split, predictions: Predictions, threshold: float | None = No
     """With a `threshold`, the details also say what a user who keeps only poses that reach it would see."""
     counted = scored_joints(truth, predictions)
     require_labels(counted)
-    posed = counted.any(axis=1)
+    posed = counted.max(axis=1)
     # Under COCO's limit, perfect predictions of a larger crowd couldn't score 100.
     limit = max(OFFICIAL_LIMIT, int(np.bincount(truth.photo_of_person[posed]).max()))
     predictions = predictions.best_first(limit)
@@ -90,7 +90,7 @@ class _ApEvaluation(COCOeval):
 
         # Equal scores go by image id. Ranks in place of scores keep that order through the move.
         ranks = np.argsort(np.lexsort((truth.photo_ids[predictions.photo], -predictions.score)))
-        extents = bounding_boxes(predictions.xy, np.isfinite(predictions.xy).all(axis=-1))
+        extents = bounding_boxes(predictions.xy, np.isfinite(predictions.xy.sum(axis=-1)))
         people = {
             "image_id": person_photo,
             "area": truth.areas,

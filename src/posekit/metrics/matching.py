@@ -53,7 +53,7 @@ def squared_lengths(offsets: Array) -> Array:
 def pair_oks(truth: Split, predictions: Predictions, pairs: Pairs) -> Array:
     """As in COCO, a person without labelled joints is matched by lying in their box, tripled in size."""
     labelled = (truth.visibility > 0) & predictions.known_joints
-    boxed = ~labelled.any(axis=1)
+    boxed = ~labelled.max(axis=1)
     targets = np.where(boxed[:, None, None], box_centres(truth.boxes)[:, None], truth.xy)
     slack = 1.5 * box_sizes(truth.boxes) * boxed[:, None]
     counted = np.where(boxed[:, None], predictions.known_joints, labelled)
@@ -81,10 +81,10 @@ def match_people(
     """
     pose_of = np.full(len(truth.xy), -1)
     taken = np.zeros(len(predictions), bool)
-    scored = scored_joints(truth, predictions).any(axis=1)[pairs.person]
+    scored = scored_joints(truth, predictions).max(axis=1)
     ranks = predictions.rank[pairs.pose]
     for floor in floors:
-        close = np.flatnonzero(scored & (oks >= floor))
+        close = np.flatnonzero(scored[pairs.person] & (oks >= floor))
         close = close[np.argsort(ranks[close], kind="stable")]
         for turn in np.split(close, np.flatnonzero(np.diff(ranks[close])) + 1):
             free = turn[(pose_of[pairs.person[turn]] < 0) & ~taken[pairs.pose[turn]]]

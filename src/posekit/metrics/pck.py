@@ -22,7 +22,7 @@ def pck(truth: Split, predictions: Predictions) -> Score:
         return _score("pck", f"PCK within {BOX_RULE}", truth, predictions, box_tolerances(truth), counted)
     shoulder, hip = map(truth.skeleton.names.index, _TORSO)
     tolerances = 0.2 * np.linalg.norm(truth.xy[:, shoulder] - truth.xy[:, hip], axis=-1)
-    measurable = (truth.visibility[:, [shoulder, hip]] > 0).all(axis=1)
+    measurable = (truth.visibility[:, [shoulder, hip]] > 0).min(axis=1)
     rule = "PCK@0.2 of the torso (left shoulder to right hip), person-centric"
     if unmeasurable := (counted.any(axis=1) & ~measurable).sum():
         rule += f", without the {unmeasurable} people whose torso is unlabelled"

@@ -73,7 +73,7 @@ def analyse(truth: Split, predictions: Predictions, threshold: float, best_only:
     candidates = predictions.best_first(1 if best_only else None)
     poses = candidates[candidates.score >= threshold]
     counted = scored_joints(truth, poses)
-    scored = counted.any(axis=1)
+    scored = counted.max(axis=1)
     pose_of = np.where(scored, assign_poses(truth, poses, best_only), -1)
     missed = scored & (pose_of < 0)
     distances = joint_errors(truth, poses, pose_of)

@@ -32,10 +32,8 @@ class Picture:
     jpeg: str
     view: list[float]
     """x, y, width and height of the cut-out."""
-    truth: str
-    predicted: str
-    false: str
-    """SVG paths."""
+    layers: dict[str, tuple[str, str]]
+    """The SVG paths of the limbs and of the joints, for "truth", "predicted" and "false"."""
     missed: list[list[float]]
     """Boxes as x, y, width, height."""
     marks: list[Mark]
@@ -54,13 +52,12 @@ def picture(errors: Errors, photo: int) -> Picture:
     false = errors.false[here]
     points = np.concatenate([part.reshape(-1, 2) for part in (boxes[scored], labels, reported[false])])
     jpeg, view = _cut_out(truth.read(photo), points[np.isfinite(points).all(axis=1)])
+    layers = {"truth": labels, "predicted": reported[~false], "false": reported[false]}
     return Picture(
         name=Path(truth.files[photo]).name,
         jpeg=jpeg,
         view=view,
-        truth=_path(truth.skeleton, labels),
-        predicted=_path(truth.skeleton, reported[~false]),
-        false=_path(truth.skeleton, reported[false]),
+        layers={name: _paths(truth.skeleton, xy) for name, xy in layers.items()},
         missed=np.hstack([boxes[:, :2], box_sizes(boxes)])[errors.missed[people]].round(1).tolist(),
         marks=_marks(errors, people),
         people=int(scored.sum()),
@@ -83,13 +80,12 @@ def _marks(errors: Errors, people: slice) -> list[Mark]:
     ]
 
 
-def _path(skeleton: Skeleton, xy: Array) -> str:
-    """Limbs, and a dot for each joint, so that one without a limb shows too. NaN is not drawn."""
-    ends = np.array([*skeleton.edges, *((joint, joint) for joint in range(len(skeleton)))])
-    lines = xy[:, ends].reshape(-1, 4)
-    return "".join(
-        "M{:.1f} {:.1f}L{:.1f} {:.1f}".format(*line) for line in lines[np.isfinite(lines).all(axis=1)]
-    )
+def _paths(skeleton: Skeleton, xy: Array) -> tuple[str, str]:
+    def path(command: str, rows: Array) -> str:
+        return "".join(command.format(*row) for row in rows[np.isfinite(rows).all(axis=1)])
+
+    limbs = xy[:, np.array(skeleton.edges, int)].reshape(-1, 4)
+    return path("M{:.1f} {:.1f}L{:.1f} {:.1f}", limbs), path("M{:.1f} {:.1f}h0", xy.reshape(-1, 2))
 
 
 def _cut_out(image: Pixels, points: Array) -> tuple[str, list[float]]:
