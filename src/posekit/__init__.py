@@ -20,10 +20,23 @@ if TYPE_CHECKING:
     from posekit.core.errors import PosekitError
     from posekit.core.poses import Poses
     from posekit.core.skeleton import Skeleton
+    from posekit.evaluation.evaluate import evaluate
     from posekit.inference.estimator import Estimator
     from posekit.inference.loading import load
+    from posekit.inference.streaming import Prediction, predict
+    from posekit.media.draw import draw_poses
 
-__all__ = ["Estimator", "PosekitError", "Poses", "Skeleton", "load"]
+__all__ = [
+    "Estimator",
+    "PosekitError",
+    "Poses",
+    "Prediction",
+    "Skeleton",
+    "draw_poses",
+    "evaluate",
+    "load",
+    "predict",
+]
 
 # Imported on first use, so that `posekit --help` need not wait for NumPy.
 _HOMES = {
@@ -31,7 +44,11 @@ _HOMES = {
     "PosekitError": "core.errors",
     "Poses": "core.poses",
     "Skeleton": "core.skeleton",
+    "evaluate": "evaluation.evaluate",
     "load": "inference.loading",
+    "predict": "inference.streaming",
+    "Prediction": "inference.streaming",
+    "draw_poses": "media.draw",
 }
 
 
