@@ -8,6 +8,7 @@ import numpy as np
 from posekit.core.arrays import Array
 from posekit.core.geometry import mirrors, transform, transform_boxes
 from posekit.core.skeleton import Skeleton
+from posekit.core.svg import poses_svg
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Poses:
     boxes: Array
     """(N, 4) as x1, y1, x2, y2."""
     track_ids: Array | None = None
-    """(N,), in video."""
+    """(N,), in video: from 1, or -1 for a flicker too brief to be a track."""
 
     def __post_init__(self) -> None:
         people, joints = len(self.score), len(self.skeleton)
@@ -49,6 +50,9 @@ class Poses:
 
     def __repr__(self) -> str:
         return f"Poses({len(self)} people, {len(self.skeleton)} joints, score={self.score.round(2).tolist()})"
+
+    def _repr_svg_(self) -> str:
+        return poses_svg(self)
 
     def transformed(self, matrix: Array) -> "Poses":
         """The same people in another picture's pixels; a mirror swaps left and right."""

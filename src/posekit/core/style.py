@@ -20,6 +20,7 @@ PALETTE: tuple[Colour, ...] = (
     (150, 90, 255), (0, 205, 200), (240, 40, 40), (150, 210, 0), (60, 100, 255),
 )  # fmt: skip
 INK: Colour = (24, 24, 32)
+UNTRACKED_GREY: Colour = (140, 140, 140)
 MIN_CONFIDENCE = 0.1
 
 
@@ -47,7 +48,7 @@ def figures(poses: "Poses", min_confidence: float, colour: Colour | None = None)
     widths = np.hypot(*box_sizes(poses.boxes).T) / 90
     shown = (poses.confidence > 0) & (poses.confidence >= min_confidence)
     for xy, joints, number, width in zip(poses.xy, shown, numbers.tolist(), widths.tolist(), strict=True):
-        full = colour or PALETTE[number % len(PALETTE)]
+        full = colour or (UNTRACKED_GREY if number < 0 else PALETTE[number % len(PALETTE)])
         red, green, blue = (round(0.35 * channel + 0.65 * 255) for channel in full)
         limbs = joints[edges].all(axis=1)
         yield Figure(

@@ -18,7 +18,7 @@ def draw_poses(
     canvas = image.copy()
     for person, figure in enumerate(figures(poses, min_confidence, colour)):
         _draw_figure(canvas, figure)
-        if poses.track_ids is not None:
+        if poses.track_ids is not None and poses.track_ids[person] >= 0:
             _draw_tag(canvas, figure, str(poses.track_ids[person]))
     return canvas
 

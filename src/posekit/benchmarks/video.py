@@ -1,0 +1,175 @@
+"""What `posekit predict` costs beyond its model: speed on video, memory on long inputs, and start-up."""
+
+import itertools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import av
+
+from posekit.inference.estimator import Estimator
+from posekit.inference.loading import load
+from posekit.inference.output_folder import OutputFolder
+from posekit.inference.saving import Saver
+from posekit.inference.sources import find_sources
+from posekit.media.photos import write_photo
+from posekit.media.video import open_video, stated_length, video_frames
+
+_POSEKIT = (sys.executable, "-m", "posekit")
+# Linux starts a child's peak memory at its parent's, so a small process has to stand between.
+_PRINT_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def video_speed(model: str | Path, video: Path, rounds: int = 3) -> dict[str, float]:
+    """Frames a second, the best of `rounds`, and each as a share of the estimator's on decoded frames."""
+    estimator = load(model)
+    rates = [
+        (
+            _estimator_rate(estimator, video),
+            *(_saving_rate(estimator, video, overlay) for overlay in (False, True)),
+        )
+        for _ in range(rounds)
+    ]
+    alone, to_csv, with_overlay = map(max, zip(*rates, strict=True))
+    return {
+        "estimator_fps": alone,
+        "csv_fps": to_csv,
+        "csv_share": to_csv / alone,
+        "overlay_fps": with_overlay,
+        "overlay_share": with_overlay / alone,
+    }
+
+
+def video_speed_1080p(model: str | Path, video: Path, frames: int = 500, rounds: int = 3) -> dict[str, float]:
+    """`video_speed` on the video's start, enlarged to 1920x1080 and encoded as H.264 High profile."""
+    with TemporaryDirectory() as folder:
+        large = Path(folder, "1080p.mp4")
+        with open_video(video, video) as source, av.open(large, "w") as target:
+            rate = source.streams.video[0].average_rate
+            stream = target.add_stream(
+                "libx264", rate, {"preset": "veryfast", "crf": "20"}, width=1920, height=1080
+            )
+            for frame in itertools.islice(source.decode(video=0), frames):
+                target.mux(stream.encode(frame))
+            target.mux(stream.encode(None))
+        return video_speed(model, large, rounds)
+
+
+def video_memory(model: str | Path, video: Path, repeats: int = 10) -> dict[str, float]:
+    """The command's peak memory, with overlay, CSV and COCO JSON, on the video and on it played `repeats` times."""
+    with TemporaryDirectory() as folder:
+        looped = Path(folder, "looped.mp4")
+        _loop(video, looped, repeats)
+        return _compare_peaks(model, video, looped)
+
+
+def folder_memory(model: str | Path, video: Path, few: int = 100, many: int = 10_000) -> dict[str, float]:
+    """The same for folders of photos, which are all one frame of the video."""
+    with TemporaryDirectory() as folder:
+        photo = _early_photo(video, Path(folder))
+        short, long = Path(folder, "few"), Path(folder, "many")
+        for photos, count in ((short, few), (long, many)):
+            photos.mkdir()
+            for number in range(count):
+                os.link(photo, photos / f"IMG_{number:05}.jpg")
+        return _compare_peaks(model, short, long)
+
+
+def cold_start(model: str | Path, video: Path, rounds: int = 7) -> dict[str, float]:
+    """Seconds of a fresh process, the best of `rounds`, and each as a share of importing torch."""
+    with TemporaryDirectory() as folder:
+        commands = (
+            [sys.executable, "-c", "import torch"],
+            [
+                *_POSEKIT,
+                "predict",
+                str(_early_photo(video, Path(folder))),
+                "--model",
+                str(model),
+                "--out",
+                folder,
+            ],
+            [*_POSEKIT, "--help"],
+        )
+        seconds = [[_seconds(command) for command in commands] for _ in range(rounds)]
+    torch, predict, usage = map(min, zip(*seconds, strict=True))
+    return {
+        "import_torch_s": torch,
+        "predict_s": predict,
+        "predict_share": predict / torch,
+        "help_s": usage,
+        "help_share": usage / torch,
+    }
+
+
+def _estimator_rate(estimator: Estimator, video: Path) -> float:
+    """Frames are decoded in bursts between the timed stretches, since all of them would not fit in memory."""
+    count, seconds = 0, 0.0
+    with closing(video_frames(video, video)) as frames:
+        while burst := [frame.pixels for frame in itertools.islice(frames, 64)]:
+            start = time.perf_counter()
+            for first in range(0, len(burst), estimator.batch_size):
+                estimator.estimate(burst[first : first + estimator.batch_size])
+            seconds += time.perf_counter() - start
+            count += len(burst)
+    return count / seconds
+
+
+def _saving_rate(estimator: Estimator, video: Path, overlay: bool) -> float:
+    with TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        saver = Saver(OutputFolder(Path(folder)), ["csv"], overlay)
+        count = sum(1 for _ in saver.run(find_sources([video]), estimator))
+        return count / (time.perf_counter() - start)
+
+
+def _loop(video: Path, looped: Path, repeats: int) -> None:
+    with open_video(video, video) as first, av.open(looped, "w") as target:
+        stream = target.add_stream_from_template(first.streams.video[0])
+        end = 0
+        for _ in range(repeats):
+            offset = end
+            with open_video(video, video) as source:
+                for packet in source.demux(video=0):
+                    if packet.pts is not None and packet.dts is not None:
+                        packet.pts, packet.dts, packet.stream = (
+                            packet.pts + offset,
+                            packet.dts + offset,
+                            stream,
+                        )
+                        end = max(end, packet.pts + (packet.duration or 1))
+                        target.mux(packet)
+
+
+def _early_photo(video: Path, folder: Path) -> Path:
+    number = (stated_length(video) or 0) // 10  # past the empty scene that many videos open with
+    with closing(video_frames(video, video)) as frames:
+        write_photo(folder / "photo.jpg", next(itertools.islice(frames, number, None)).pixels)
+    return folder / "photo.jpg"
+
+
+def _compare_peaks(model: str | Path, short: Path, long: Path) -> dict[str, float]:
+    short_mb, long_mb = _peak_megabytes(model, short), _peak_megabytes(model, long)
+    return {"short_mb": short_mb, "long_mb": long_mb, "growth": long_mb / short_mb - 1}
+
+
+def _peak_megabytes(model: str | Path, source: Path) -> float:
+    with TemporaryDirectory() as out:
+        options = ["--model", str(model), "--out", out, "--format", "csv", "--format", "coco"]
+        command = [sys.executable, "-c", _PRINT_PEAK, *_POSEKIT, "predict", str(source), *options]
+        peak = int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def _seconds(command: Sequence[str]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start

@@ -1,0 +1,142 @@
+"""From what a user names to the photos, videos and cameras to run, each with a name of its own."""
+
+import os
+import re
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from posekit.core.errors import PosekitError
+from posekit.inference.output_folder import read_ledger
+from posekit.media.photos import PHOTO_SUFFIXES
+
+Location = str | os.PathLike[str] | int
+OnError = Callable[[PosekitError], object]
+
+VIDEO_SUFFIXES = frozenset(
+    {
+        ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".mpg", ".mpeg", ".vob", ".mts",
+        ".m2ts", ".ts", ".3gp", ".ogv", ".mxf", ".dv", ".gif", ".y4m", ".mjpeg", ".h264", ".h265", ".hevc",
+    }
+)  # fmt: skip
+_CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,3})")
+_ADDRESS = re.compile(r"(?:rtsps?|rtmps?|https?)://", re.IGNORECASE)
+_LONGEST_STEM = 100
+"""Bytes. It leaves room for our endings within a file name's 255."""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Source:
+    kind: Literal["photo", "video", "camera", "stream"]
+    location: str
+    """A path, a camera's number or a stream's address."""
+    name: str
+    """A file's path below the folder that all the sources share."""
+    stem: str
+    """What its results' names begin with."""
+
+    def __repr__(self) -> str:
+        return f"Source({self.kind} {self.name!r})"
+
+    @property
+    def live(self) -> bool:
+        return self.kind in ("camera", "stream")
+
+
+def fail(error: PosekitError) -> None:
+    raise error
+
+
+def find_sources(locations: Iterable[Location], on_error: OnError = fail) -> list[Source]:
+    """Folders are searched in depth. A file that is named twice counts once, and an overlay never."""
+    ledger_of = cache(read_ledger)
+
+    def is_overlay(file: Path) -> bool:
+        entry = ledger_of(file.parent).get(file.name)
+        return entry is not None and file.exists() and entry.size == file.stat().st_size
+
+    files: dict[str, str] = {}
+    folders, live = [], []
+    for location in locations:
+        text = str(location) if isinstance(location, int) else os.fspath(location)
+        path = Path(text)
+        camera = _CAMERA.fullmatch(text)
+        if camera and (isinstance(location, int) or not (path.is_dir() or path.is_file())):
+            live.append(_live("camera", camera[1], f"camera{camera[1]}"))
+        elif _ADDRESS.match(text):
+            live.append(_live("stream", text, _host(text)))
+        elif not text or not path.exists():
+            on_error(
+                PosekitError(
+                    f"{text!r} does not exist. Name a photo, a video, a folder or a camera's number."
+                )
+            )
+        else:
+            inside = _media_in(path, on_error) if path.is_dir() else [path]
+            found = {_absolute(file): str(file) for file in inside if not is_overlay(file)}
+            if found:
+                files |= found
+                folders.append(Path(_absolute(path if path.is_dir() else path.parent)).parts)
+            elif path.is_dir():
+                on_error(PosekitError(f"{path} holds no photos or videos, overlays aside. Check its path."))
+            else:
+                warnings.warn(f"{path} was written by posekit, so it is left out.", stacklevel=1)
+    return [*_named(files, len(os.path.commonprefix(folders))), *live]
+
+
+def _absolute(path: Path) -> str:
+    return os.path.abspath(path)  # noqa: PTH100  (resolving would rename a linked photo after its target)
+
+
+def _media_in(folder: Path, on_error: OnError) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        on_error(PosekitError(f"Can't list {error.filename}: {error.strerror}. Check its permissions."))
+
+    for parent, folders, names in os.walk(folder, onerror=unreadable):
+        folders[:] = sorted(
+            (name for name in folders if not name.startswith((".", "__MACOSX"))), key=_natural
+        )
+        for name in sorted(names, key=_natural):
+            file = Path(parent, name)
+            if not name.startswith(".") and (file.suffix.lower() in PHOTO_SUFFIXES or _is_video(file)):
+                yield file
+
+
+def _natural(name: str) -> str:
+    """frame2 comes before frame10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name) + "\0" + name
+
+
+def _is_video(file: Path) -> bool:
+    return file.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _named(files: dict[str, str], shared_depth: int) -> Iterator[Source]:
+    # A colon is left in a name only by a Windows drive.
+    names = ["/".join(Path(file).parts[shared_depth:]).replace(":\\", "") for file in files]
+    names = [os.fsencode(name).decode(errors="replace") for name in names]
+    uses = Counter(_stem(name).casefold() for name in names)
+    for location, name in zip(files.values(), names, strict=True):
+        stem = _stem(name)
+        if uses[stem.casefold()] > 1:
+            stem += Path(name).suffix.replace(".", "_")
+        yield Source("video" if _is_video(Path(name)) else "photo", location, name, stem)
+
+
+def _stem(name: str) -> str:
+    folder, slash, file = name.rpartition("/")
+    return folder + slash + Path(file).stem.encode()[:_LONGEST_STEM].decode(errors="ignore")
+
+
+def _host(address: str) -> str:
+    """Only the host is ever shown or written: the rest of an address may hold a password."""
+    return re.sub(r"[^\w.-]", "_", re.split(r"[/?#]", address.partition("://")[2].rpartition("@")[2])[0])
+
+
+def _live(kind: Literal["camera", "stream"], location: str, name: str) -> Source:
+    return Source(kind, location, name, f"{name}_{time.strftime('%Y%m%d-%H%M%S')}")

@@ -1,0 +1,31 @@
+"""Frames from a camera on this machine."""
+
+import itertools
+import time
+from collections.abc import Generator
+
+import cv2
+
+from posekit.core.errors import PosekitError
+from posekit.media.frames import Frame
+
+
+def camera_frames(camera: int) -> Generator[Frame]:
+    """Frames are timed on arrival, since drivers' own clocks are often missing or wrong."""
+    capture = cv2.VideoCapture(camera)
+    try:
+        if not capture.isOpened():
+            raise PosekitError(
+                f"Can't open camera {camera}. Check that it is plugged in, that no other program is using it, "
+                "and that this terminal may use cameras."
+            )
+        start = None
+        for number in itertools.count():
+            captured, pixels = capture.read()
+            if not captured:
+                raise PosekitError(f"Camera {camera} stopped after {number} frames. Check its connection.")
+            now = time.perf_counter()
+            start = start or now
+            yield Frame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), number, now - start)
+    finally:
+        capture.release()

@@ -1,0 +1,64 @@
+"""Frames, and the threads that read them ahead of their use."""
+
+import threading
+from collections import deque
+from collections.abc import Generator
+from contextlib import closing
+from typing import NamedTuple, TypeVar
+
+from posekit.core.arrays import Pixels
+
+Item = TypeVar("Item")
+
+
+class Frame(NamedTuple):
+    pixels: Pixels
+    number: int
+    """From 0. A live source's dropped frames leave gaps."""
+    time: float
+    """In seconds, and always later than the frame before."""
+
+
+def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) -> Generator[Item]:
+    """Run `items` in a thread, at most `depth` ahead. It then waits or, for a live source, drops the oldest."""
+    ready: deque[Item] = deque(maxlen=depth)
+    changed = threading.Condition()
+    failure: BaseException | None = None
+    ended = False
+
+    def produce() -> None:
+        nonlocal failure, ended
+        try:
+            with closing(items):
+                for item in items:
+                    with changed:
+                        changed.wait_for(lambda: ended or drop_old or len(ready) < depth)
+                        if ended:
+                            return
+                        ready.append(item)
+                        changed.notify()
+        except BaseException as error:
+            failure = error
+        finally:
+            with changed:
+                ended = True
+                changed.notify()
+
+    producer = threading.Thread(target=produce, name="posekit-reader", daemon=True)
+    producer.start()
+    try:
+        while True:
+            with changed:
+                changed.wait_for(lambda: ready or ended)
+                if not ready:
+                    break
+                item = ready.popleft()
+                changed.notify()
+            yield item
+        if failure is not None:
+            raise failure
+    finally:
+        with changed:
+            ended = True
+            changed.notify()
+        producer.join(timeout=2)  # a stalled camera must not hold up the exit
