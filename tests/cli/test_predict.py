@@ -9,7 +9,6 @@ import json
 import os
 import signal
 import threading
-
 import tracemalloc
 import warnings
 from fractions import Fraction

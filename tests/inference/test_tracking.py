@@ -1,4 +1,4 @@
-"""Tracking and smoothing, on generated walkers seen through a noisy detector. `pytest -s` shows the figures."""
+"""Tracking and smoothing, on generated walkers seen through a noisy detector. `-s` shows the figures."""
 
 from dataclasses import dataclass, replace
 
@@ -60,7 +60,7 @@ def ids_by_walker(rng, walkers, times, visible):
 
 
 def crossing_is_kept(seed, rate):
-    """Two people of much the same height meet or overtake at time 0, and the one behind is hidden meanwhile."""
+    """Two people of much the same height meet or overtake at time 0, which hides the one behind."""
     rng = np.random.default_rng(seed)
     first = rng.uniform(0.5, 1.5)
     second = rng.choice([-rng.uniform(0.4, 1.5), 0, first * 0.3], p=[0.6, 0.2, 0.2])
@@ -104,6 +104,19 @@ def test_a_newcomer_elsewhere_does_not_inherit_an_id():
         np.random.default_rng(0), walkers, np.arange(-1, 1, 0.1), lambda i, time: i == (time > 0)
     )
     assert [set(each) for each in ids] == [{1}, {2}]
+
+
+def test_a_lost_track_does_not_push_others_along_onto_a_newcomer():
+    walkers = [Walker((-90, 0)), Walker((0, 0)), Walker((75, 0))]
+    present = (lambda time: time < 0, lambda time: True, lambda time: time > 0.35)
+    ids = ids_by_walker(np.random.default_rng(0), walkers, np.arange(-1, 1, 0.1), lambda i, t: present[i](t))
+    assert len(set(ids[1])) == 1
+
+
+def test_somebody_seen_once_can_t_claim_the_whole_picture():
+    rng, tracker = np.random.default_rng(0), Tracker()
+    sightings = [replace(detect(rng, [Walker((x, 0))], 0), score=np.ones(1)) for x in (0, 500)]
+    assert [tracker.update(poses, time)[0].id for time, poses in enumerate(sightings)] == [1, 2]
 
 
 def test_a_sprinter_at_ten_frames_a_second():

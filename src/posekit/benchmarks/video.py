@@ -64,7 +64,7 @@ def video_speed_1080p(model: str | Path, video: Path, frames: int = 500, rounds:
 
 
 def video_memory(model: str | Path, video: Path, repeats: int = 10) -> dict[str, float]:
-    """The command's peak memory, with overlay, CSV and COCO JSON, on the video and on it played `repeats` times."""
+    """The command's peak memory, with overlay, CSV and COCO JSON, on the video once and `repeats` times."""
     with TemporaryDirectory() as folder:
         looped = Path(folder, "looped.mp4")
         _loop(video, looped, repeats)

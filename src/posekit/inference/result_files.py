@@ -19,8 +19,8 @@ Write = Callable[[Prediction], None]
 
 CSV_COLUMNS = ("source", "frame", "time", "person", "track_id", "score", "keypoint", "x", "y", "confidence")
 OPENPOSE_JOINTS = (
-    "nose", "neck", "right_shoulder", "right_elbow", "right_wrist", "left_shoulder", "left_elbow", "left_wrist",
-    "right_hip", "right_knee", "right_ankle", "left_hip", "left_knee", "left_ankle",
+    "nose", "neck", "right_shoulder", "right_elbow", "right_wrist", "left_shoulder", "left_elbow",
+    "left_wrist", "right_hip", "right_knee", "right_ankle", "left_hip", "left_knee", "left_ankle",
     "right_eye", "left_eye", "right_ear", "left_ear",
 )  # fmt: skip
 # Readers of OpenPose's files expect these, which it leaves empty unless asked for faces, hands or 3D.
@@ -33,7 +33,7 @@ _OPENPOSE_UNUSED: dict[str, list[float]] = {
 
 @contextmanager
 def coco_file(path: Path, sources: list[Source]) -> Iterator[Write]:
-    """A video's image ids are its frame numbers. Photos named like COCO's have COCO's; others, their names."""
+    """Image ids are frame numbers, or photos' names: as numbers where all of them are, as in COCO."""
     numbers = [_number(source) for source in sources]
     numbered = None not in numbers and len(set(numbers)) == len(numbers)
     separator = b"\n"
@@ -69,10 +69,10 @@ def csv_file(path: Path) -> Iterator[Write]:
     def write(prediction: Prediction) -> None:
         poses = prediction.poses
         when = "," if prediction.time is None else f"{prediction.frame},{prediction.time:.6f}"
-        names = [_cell(name) for name in poses.skeleton.names]
+        source, *names = map(_cell, (prediction.source.name, *poses.skeleton.names))
         rows = []
         for person, (track, score) in enumerate(zip(_track_ids(poses), poses.score.tolist(), strict=True)):
-            who = f"{_cell(prediction.source.name)},{when},{person},{'' if track == UNTRACKED else track},{score:.4f}"
+            who = f"{source},{when},{person},{'' if track == UNTRACKED else track},{score:.4f}"
             joints = zip(names, poses.xy[person].tolist(), poses.confidence[person].tolist(), strict=True)
             rows += [
                 f"{who},{name},{x:.2f},{y:.2f},{confidence:.4g}\n" if confidence else f"{who},{name},,,0\n"

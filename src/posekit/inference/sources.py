@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -20,8 +21,8 @@ OnError = Callable[[PosekitError], object]
 
 VIDEO_SUFFIXES = frozenset(
     {
-        ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".mpg", ".mpeg", ".vob", ".mts",
-        ".m2ts", ".ts", ".3gp", ".ogv", ".mxf", ".dv", ".gif", ".y4m", ".mjpeg", ".h264", ".h265", ".hevc",
+        ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".mpg", ".mpeg", ".vob",
+        ".mts", ".m2ts", ".ts", ".3gp", ".ogv", ".mxf", ".dv", ".gif", ".y4m", ".mjpeg", ".h264", ".hevc",
     }
 )  # fmt: skip
 _CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,3})")
@@ -86,7 +87,8 @@ def find_sources(locations: Iterable[Location], on_error: OnError = fail) -> lis
                 on_error(PosekitError(f"{path} holds no photos or videos, overlays aside. Check its path."))
             else:
                 warnings.warn(f"{path} was written by posekit, so it is left out.", stacklevel=1)
-    return [*_named(files, len(os.path.commonprefix(folders))), *live]
+    shared = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+    return [*_named(files, len(list(shared))), *live]
 
 
 def _absolute(path: Path) -> str:

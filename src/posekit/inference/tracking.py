@@ -22,13 +22,15 @@ _NOISE, _WANDER = 0.12, 0.4
 """How far a joint may be from its expected place: at once, and for each square root of time unseen.
 A skeleton's own sigmas measure labellers' care, which is far less than motion."""
 _PLACE_NOISE, _ACCELERATION, _FIRST_SPEED = 0.02, 0.3, 2.0
-"""The Kalman filter's deviations: of a measured place, of a second's change in speed, of a newcomer's speed."""
+"""The Kalman filter's deviations: of a place, of a second's change in speed, of a newcomer's speed."""
+_MOST_DOUBT = 0.3
+"""The most that the filter's doubt adds to a joint's tolerance."""
 _SIZE_NOISE = 0.02
 _POSTURE_NOISE, _POSTURE_MEMORY = 0.05, 0.5
 _POSTURE_WEIGHT, _ABSENCE_COST = 2.0, 2.0
 """In units of log-likelihood. Whoever was hidden a frame ago is the likelier to be hidden now."""
-_ANY_MATCH = 1000.0
-"""Far above those, so that as many people as possible keep a track."""
+_NEWCOMER_COST = 5.0
+"""Low enough that two poor matches never displace one good one."""
 
 
 def landmarks(poses: Poses) -> tuple[Array, Array, Array]:
@@ -143,7 +145,9 @@ def _match(tracks: list[Track], points: Array, weights: Array, sizes: Array, tim
 
     offsets = points - expected
     allowed = (
-        similarity(offsets, np.sqrt((_NOISE + _WANDER * np.sqrt(unseen)) ** 2 + variance))
+        similarity(
+            offsets, np.sqrt((_NOISE + _WANDER * np.sqrt(unseen)) ** 2 + np.minimum(variance, _MOST_DOUBT**2))
+        )
         >= _LEAST_SIMILARITY
     )
     if allowed.sum(axis=0).max() <= 1 and allowed.sum(axis=1).max() <= 1:
@@ -162,7 +166,7 @@ def _match(tracks: list[Track], points: Array, weights: Array, sizes: Array, tim
         + _POSTURE_WEIGHT * similarity(offsets - shift, np.array(_POSTURE_NOISE))
         - _ABSENCE_COST * np.array([[track.missed] for track in tracks])
     )  # fmt: skip
-    best = linear_sum_assignment(allowed * (_ANY_MATCH + worth), maximize=True)
+    best = linear_sum_assignment(allowed * np.maximum(_NEWCOMER_COST + worth, 1e-3), maximize=True)
     return np.transpose(best)[allowed[best]]
 
 

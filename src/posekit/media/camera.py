@@ -6,6 +6,7 @@ from collections.abc import Generator
 
 import cv2
 
+from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.media.frames import Frame
 
@@ -16,7 +17,7 @@ def camera_frames(camera: int) -> Generator[Frame]:
     try:
         if not capture.isOpened():
             raise PosekitError(
-                f"Can't open camera {camera}. Check that it is plugged in, that no other program is using it, "
+                f"Can't open camera {camera}. Check that it is plugged in, that no other program uses it, "
                 "and that this terminal may use cameras."
             )
         start = None
@@ -26,6 +27,7 @@ def camera_frames(camera: int) -> Generator[Frame]:
                 raise PosekitError(f"Camera {camera} stopped after {number} frames. Check its connection.")
             now = time.perf_counter()
             start = start or now
-            yield Frame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), number, now - start)
+            rgb: Array = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+            yield Frame(rgb, number, now - start)
     finally:
         capture.release()

@@ -14,7 +14,7 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 def draw_poses(
     image: Pixels, poses: Poses, *, colour: Colour | None = None, min_confidence: float = MIN_CONFIDENCE
 ) -> Pixels:
-    """A copy of `image` with one colour for each person or track, or `colour` for all. Left sides are pale."""
+    """A copy of `image`, with a colour for each person or track, or `colour` for all. Left is pale."""
     canvas = image.copy()
     for person, figure in enumerate(figures(poses, min_confidence, colour)):
         _draw_figure(canvas, figure)

@@ -20,7 +20,7 @@ class Frame(NamedTuple):
 
 
 def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) -> Generator[Item]:
-    """Run `items` in a thread, at most `depth` ahead. It then waits or, for a live source, drops the oldest."""
+    """Run `items` in a thread, at most `depth` ahead. It then waits, or drops the oldest."""
     ready: deque[Item] = deque(maxlen=depth)
     changed = threading.Condition()
     failure: BaseException | None = None

@@ -8,6 +8,7 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
+from av.format import Flags
 from av.video.reformatter import VideoReformatter
 
 from posekit.core.errors import PosekitError
@@ -44,7 +45,7 @@ def open_video(location: Path | str, name: object) -> InputContainer:
 def clock_origin(container: InputContainer) -> float:
     """Broadcast formats count from an arbitrary moment, and the others from the start of the video."""
     stream = _picture_stream(container)
-    arbitrary = container.format.flags & av.format.Flags.ts_discont.value
+    arbitrary = Flags.ts_discont in Flags(container.format.flags)
     return (
         float(stream.start_time * stream.time_base)
         if arbitrary and stream.start_time and stream.time_base

@@ -76,7 +76,7 @@ class _Sound:
     def __init__(self, path: Path, file: OutputContainer) -> None:
         self._source, self._file = open_video(path, path), file
         self._packets: Iterator[av.Packet] = iter(())
-        self._reached = -math.inf
+        self._reached: Fraction | float = -math.inf
         track = next((track for track in self._source.streams.audio if track.codec_context), None)
         if track is not None and track.codec_context.sample_rate:
             playable = track.codec_context.codec.canonical_name in _BROWSER_SOUND
