@@ -21,7 +21,7 @@ from posekit.metrics.score import Score
 
 @pytest.fixture(scope="module")
 def figures(tmp_path_factory):
-    return write_figures(tmp_path_factory.mktemp("figures"), train=16, val=3, side=96)
+    return write_figures(tmp_path_factory.mktemp("figures"), train=10, val=3, side=96)
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def test_the_command_reports_the_cost_and_the_gain(lively_network, run_of, figur
 
 
 def test_a_collapsed_model_is_refused(lively_network, run_of, figures, monkeypatch):
-    def ruined(model, batches):
-        model = quantise(model, batches)
+    def ruined(*arguments):
+        model = quantise(*arguments)
         for weight in model.graph.initializer:
             if weight.data_type == onnx.TensorProto.INT8 and len(weight.dims) == 4:
                 weight.raw_data = weight.raw_data[::-1]

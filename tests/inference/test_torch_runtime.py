@@ -135,3 +135,18 @@ def test_real_trunks_can_be_captured(lively_network, backbone):
     for seed in range(CALLS_BEFORE_CAPTURE + 2):
         assert_runs_like(network, runtime, pictures(seed))
     assert len(runtime._graphs) == 1
+
+
+@pytest.mark.cuda
+@needs_cuda
+def test_a_network_that_cannot_be_captured_still_runs(lively_network, monkeypatch):
+    def fail(self, shape):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(TorchRuntime, "_capture", fail)
+    network = lively_network()
+    runtime = TorchRuntime(network, "cuda")
+    with pytest.warns(UserWarning, match="without CUDA graphs") as caught:
+        for seed in range(3 * CALLS_BEFORE_CAPTURE):
+            assert_runs_like(network, runtime, pictures(seed))
+    assert sum("CUDA graphs" in str(warning.message) for warning in caught) == 1

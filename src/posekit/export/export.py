@@ -77,7 +77,7 @@ def export(
         trial = None
         if int8_data is not None:
             calibration, held_out = int8_data
-            graph = quantise(graph, graph_inputs(spec, exact, calibration, CALIBRATION_PHOTOS))
+            graph = quantise(graph, exact, graph_inputs(spec, exact, calibration, CALIBRATION_PHOTOS))
             describe(graph, spec)
             draft.write_bytes(graph.SerializeToString())
             trial = run_trial(spec, exact, open_model(draft, threads=threads)[1], held_out, progress)

@@ -12,6 +12,7 @@ from posekit.core.spec import ModelSpec
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.subsets import select_photos
 from posekit.evaluation.protocols import protocol_for
+from posekit.export.quantise import COMPARED_BATCHES, correlation
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import estimator_of
 from posekit.inference.runtime import Runtime
@@ -103,24 +104,17 @@ def run_trial(spec: ModelSpec, exact: Runtime, int8: Runtime, data: Dataset, pro
     for name, estimator in estimators.items():
         protocol = protocol_for(data, "train", estimator)
         scores[name] = protocol.score(dict(protocol.stream(progress(protocol.photos, f"Scoring {name}"))))
-    correlations = [_correlation(exact(x)[-1], int8(x)[-1]) for x in graph_inputs(spec, exact, data, 8)]
     float_seconds, int8_seconds = _frame_seconds(list(estimators.values()), data.splits["train"].read(0))
     return Int8Trial(
         photos=len(data.splits["train"]),
         float_score=scores["float"],
         int8_score=scores["int8"],
-        correlation=float(np.mean(correlations)),
+        correlation=correlation(exact, int8, graph_inputs(spec, exact, data, COMPARED_BATCHES)),
         float_seconds=float_seconds,
         int8_seconds=int8_seconds,
         float_runtime=exact.name,
         int8_runtime=int8.name,
     )
-
-
-def _correlation(first: Array, second: Array) -> float:
-    """Of what varies over each map, since the maps' levels alone would always agree."""
-    first, second = (maps - maps.mean(axis=(2, 3), keepdims=True, dtype=float) for maps in (first, second))
-    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30))
 
 
 def _frame_seconds(estimators: Sequence[Estimator], frame: Pixels, rounds: int = 9) -> list[float]:

@@ -73,7 +73,8 @@ def check_parity(
     expected, actual = _Watched(_Eager(network)), _Watched(runtime)
     reference, exported = estimator_of(network.spec, expected), estimator_of(spec, actual)
     endless = cycle(photos)
-    map_errors, joint_errors, people = [], [], 0
+    map_errors: list[float] = []
+    joint_errors, people = [], 0
     for count, (across, down) in BATCH_SHAPES.items():
         size = (round(spec.size[0] * across), round(spec.size[1] * down))
         batch = [_fitted(photo, size) for photo in islice(endless, count)]

@@ -4,13 +4,19 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from posekit.core.arrays import Array
+from posekit.export.rounding import round_convolutions
 from posekit.inference.onnx_file import INPUT_NAME
+from posekit.inference.onnx_runtime import OnnxRuntime
+from posekit.inference.runtime import Runtime
+
+COMPARED_BATCHES = 12
 
 _LAYERS = ("Conv", "MatMul", "Gemm")
 _BETWEEN_LAYERS = ("Add", "Relu", "LeakyRelu", "Clip", "MaxPool", "Resize")
@@ -24,30 +30,50 @@ class _Batches(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def quantise(model: onnx.ModelProto, batches: Sequence[Array]) -> onnx.ModelProto:
-    """`batches` are inputs of the graph, which set the activations' ranges."""
+def quantise(model: onnx.ModelProto, exact: Runtime, batches: Sequence[Array]) -> onnx.ModelProto:
+    """`exact` runs `model`. `batches` are inputs of the graph, which set the activations' ranges."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        onnx.save(_folded(model, path), path)
-        quantization.quantize_static(
-            path,
-            path,
-            _Batches(batches),
-            op_types_to_quantize=[*_LAYERS, *_BETWEEN_LAYERS],
-            nodes_to_quantize=_int8_nodes(onnx.load(path).graph),
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
-            per_channel=True,
-            # 7-bit weights. Without VNNI, a CPU adds pairs of products in 16 bits, which 8 would overflow.
-            reduce_range=True,
-            # The mean of each picture's extremes, so that one odd picture can't stretch a range.
-            extra_options={"CalibMovingAverage": True},
-        )
-        quantised = onnx.load(path)
+        folded = _folded(model, path)
+        nodes = _int8_nodes(folded.graph)
+        round_convolutions(folded, nodes, batches)
+        onnx.save(folded, path)
+        # ResNets do best with ranges that hold every value, and mobile trunks with tighter ones.
+        candidates = [_calibrated(path, nodes, batches, tight) for tight in (False, True)]
+    best = max(candidates, key=lambda own: correlation(exact, OnnxRuntime(own.SerializeToString()), batches))
     # The tools declare every operator set that they know, which other runtimes may refuse.
-    del quantised.opset_import[:], quantised.graph.value_info[:]
-    quantised.opset_import.extend(model.opset_import)
-    return quantised
+    del best.opset_import[:], best.graph.value_info[:]
+    best.opset_import.extend(model.opset_import)
+    return best
+
+
+def correlation(first: Runtime, second: Runtime, batches: Sequence[Array]) -> float:
+    """Of what varies over the last output's maps, since their levels alone would always agree."""
+    each = []
+    for batch in batches[:COMPARED_BATCHES]:
+        outputs = (runtime(batch)[-1].astype(float) for runtime in (first, second))
+        a, b = (maps - maps.mean(axis=(2, 3), keepdims=True) for maps in outputs)
+        each.append(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-30))
+    return float(np.mean(each))
+
+
+def _calibrated(path: Path, nodes: list[str], batches: Sequence[Array], tight: bool) -> onnx.ModelProto:
+    """A tight range is the mean of each batch's extremes."""
+    result = path.with_name("int8.onnx")
+    quantization.quantize_static(
+        path,
+        result,
+        _Batches(batches),
+        op_types_to_quantize=[*_LAYERS, *_BETWEEN_LAYERS],
+        nodes_to_quantize=nodes,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+        per_channel=True,
+        # 7-bit weights. Without VNNI, a CPU adds pairs of products in 16 bits, which 8 would overflow.
+        reduce_range=True,
+        extra_options={"CalibMovingAverage": tight},
+    )
+    return onnx.load(result)
 
 
 def _folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:

@@ -21,13 +21,14 @@ def load_network(path: Path) -> PoseNetwork:
         raise PosekitError(f"{path}: {error}") from error
     except (TypeError, ValueError, LookupError, RuntimeError, AssertionError) as error:
         raise unusable(path, f"its description names no network that posekit can build ({error})") from error
-    for name, own in inference_weights(network).items():
-        if not isinstance(stored.get(name), Tensor) or stored[name].shape != own.shape:
-            raise unusable(path, f"its weights lack {name} of shape {tuple(own.shape)}")
     state = network.state_dict()
     fitting = {
-        name: value for name, value in stored.items() if name in state and value.shape == state[name].shape
+        name: stored[name]
+        for name, own in state.items()
+        if isinstance(stored.get(name), Tensor) and stored[name].shape == own.shape
     }
+    if lacking := [name for name in inference_weights(network) if name not in fitting]:
+        raise unusable(path, f"its weights lack {lacking[0]} of shape {tuple(state[lacking[0]].shape)}")
     network.load_state_dict(state | fitting)
     return network.eval()
 

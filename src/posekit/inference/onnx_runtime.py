@@ -12,7 +12,7 @@ class OnnxRuntime:
     name = "onnxruntime"
     batch_size = 1
 
-    def __init__(self, content: bytes, threads: int | None) -> None:
+    def __init__(self, content: bytes, threads: int | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or _default_threads()
         options.log_severity_level = 4  # faults come back as exceptions

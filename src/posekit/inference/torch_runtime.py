@@ -1,6 +1,7 @@
 """Running a network in PyTorch, on a CPU, Apple's MPS or CUDA."""
 
 import copy
+import warnings
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -24,7 +25,8 @@ _BATCH_SIZES = {"cuda": 32, "mps": 8, "cpu": 4}
 
 def choose_device(device: str | torch.device | None) -> torch.device:
     """Check the user's choice. Without one: CUDA, then MPS, then the CPU."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # an old driver's are counted too
+    counts = {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     kind, _, index = str(device or next(kind for kind, count in counts.items() if count)).partition(":")
     if kind not in counts or not (index or "0").isdecimal():
         raise PosekitError(f"Unknown device {str(device)!r}. Choose cpu, mps, cuda or cuda:N.")
@@ -57,20 +59,21 @@ class TorchRuntime:
             fold_batch_norms(self._network, example)
             for layer in self._network.modules():
                 if isinstance(layer, nn.Conv2d):
-                    layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                    layer.to(memory_format=torch.channels_last)
                 # Autocast would convert these on every call. All else, such as pixel grids, stays float32.
                 if self.device.type == "cuda" and isinstance(layer, nn.Conv2d | nn.Linear):
                     layer.half()
         if self.device.type == "cuda":
             self._calls: Counter[torch.Size] = Counter()
             self._graphs: OrderedDict[torch.Size, _Captured] = OrderedDict()
+            self._capturable = True
             self._capture_stream = torch.cuda.Stream(self.device)
             # The graphs can share memory, since each one's outputs are copied out before another runs.
             self._pool = torch.cuda.graph_pool_handle()
 
     def __call__(self, images: Array) -> list[Array]:
         with self._plain_torch():
-            batch = torch.from_numpy(np.require(images, requirements="CW"))
+            batch = torch.from_numpy(np.require(images, requirements=("C", "W")))
             if self.device.type != "cuda":
                 return [output.cpu().numpy() for output in self._forward(batch.to(self.device))]
             with torch.cuda.device(self.device):
@@ -87,31 +90,39 @@ class TorchRuntime:
         return [output.float().contiguous() for output in outputs]
 
     def _run_cuda(self, pinned: Tensor) -> list[Tensor]:
-        shape = pinned.shape
-        if shape not in self._graphs:
-            self._calls[shape] += 1
-            if self._calls[shape] <= CALLS_BEFORE_CAPTURE:
-                return self._forward(pinned.to(self.device, non_blocking=True))
-            del self._calls[shape]  # once dropped, a shape has to earn its graph again
-            self._graphs[shape] = self._capture(pinned.to(self.device))
-            if len(self._graphs) > MAX_GRAPHS:
-                self._graphs.popitem(last=False)
-        self._graphs.move_to_end(shape)
-        captured = self._graphs[shape]
+        captured = self._graph_for(pinned.shape)
+        if captured is None:
+            return self._forward(pinned.to(self.device, non_blocking=True))
         captured.images.copy_(pinned, non_blocking=True)
         captured.graph.replay()
         return captured.outputs
 
-    def _capture(self, images: Tensor) -> _Captured:
-        self._capture_stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._capture_stream):
-            self._forward(
-                images
-            )  # cuBLAS sets up a workspace for each stream, which must precede the capture
-        graph = torch.cuda.CUDAGraph()
-        # "thread_local", or a data loader that pins memory in another thread would spoil the capture.
-        with torch.cuda.graph(graph, self._pool, self._capture_stream, capture_error_mode="thread_local"):
-            outputs = self._forward(images)
+    def _graph_for(self, shape: torch.Size) -> _Captured | None:
+        if shape not in self._graphs:
+            self._calls[shape] += 1
+            if self._calls[shape] <= CALLS_BEFORE_CAPTURE or not self._capturable:
+                return None
+            del self._calls[shape]  # once dropped, a shape has to earn its graph again
+            try:
+                self._graphs[shape] = self._capture(shape)
+            except RuntimeError as error:  # such as a backbone that reads a value back in mid-pass
+                warnings.warn(f"Running without CUDA graphs, which is slower: {error}", stacklevel=1)
+                self._capturable = False
+                return None
+            if len(self._graphs) > MAX_GRAPHS:
+                self._graphs.popitem(last=False)
+        self._graphs.move_to_end(shape)
+        return self._graphs[shape]
+
+    def _capture(self, shape: torch.Size) -> _Captured:
+        images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
+        graph, stream = torch.cuda.CUDAGraph(), self._capture_stream
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._forward(images)  # cuBLAS sets up a workspace for each stream, which a capture can't hold
+            # "thread_local", or a data loader that pins memory in another thread would spoil the capture.
+            with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
+                outputs = self._forward(images)
         return _Captured(graph, images, outputs)
 
     @contextmanager
