@@ -32,6 +32,10 @@ class Scenes(Samples):
             np.maximum.at(zooms, split.photo_of_person[posed], needed)
         return zooms * self.options.zoom[1]
 
+    @property
+    def side(self) -> int:
+        return self.options.crop or max(self.size)
+
     @cached_property
     def rows(self) -> int:
         """Room for the fullest photo, and for a mosaic's further ones. Anyone beyond is masked."""
@@ -39,7 +43,7 @@ class Scenes(Samples):
         return fullest + (8 if self.options.mosaic else 0)
 
     def compose(self, source: int, item: int, rng: np.random.Generator) -> Sample[Array]:
-        side = self.options.crop or max(self.size)
+        side = self.side
         image = np.empty((side, side, 3), np.uint8)
         trusted = np.ones((side // MASK_STRIDE, side // MASK_STRIDE), np.uint8)
         mosaic = rng.random() < self.options.mosaic
@@ -80,7 +84,11 @@ class Scenes(Samples):
         centre = box_centres(split.boxes[person]) if split.centres is None else split.centres[person]
         height = float(_heights(split, person))
         zoom = min(zoom * options.person_size / height, LARGEST_ZOOM) if options.person_size else zoom * fitted
-        return centre, min(zoom, 1.5 * room / height)
+        zoom = min(zoom, 1.2 * room / height)
+        if split.centres is None:  # real close-ups lose the legs before the head
+            excess = box_sizes(split.boxes[person])[1] - min(room, self.side) / zoom
+            centre = centre - [0, max(excess, 0) * rng.uniform(0.2, 0.7)]
+        return centre, zoom
 
     def _label(self, source: int, photo: int, matrix: Array, size: Size, mask: Array, room: int) -> People:
         """The tile's people. Clears `mask` wherever someone without a label may be."""

@@ -1,0 +1,4 @@
+# @package _global_
+ablation: no_global
+model:
+  decoding: {use_global: false}

@@ -1,0 +1,4 @@
+# @package _global_
+ablation: no_scale
+model:
+  decoding: {use_scale: false}

@@ -1,0 +1,7 @@
+# Whatever --data names.
+path: null       # used when there is no --data
+published: null  # where a missing data set can be had
+metric: null     # the data set's own
+repeats: null    # how often an epoch shows each --data, such as [3, 1, 1]
+set_aside: auto  # the share of the training photos to validate on; auto is 0.1 without a val or test split
+limit: null      # at most this many photos of each split, for a quick try

@@ -1,0 +1,5 @@
+defaults:
+  - auto
+
+path: data/lsp
+published: http://sam.johnson.io/research/lsp.html

@@ -1,0 +1,3 @@
+# metrics.csv only.
+wandb: false
+every: 10  # steps

@@ -1,0 +1,29 @@
+# @package _global_
+# The paper's network and parse, with the loss and optimiser that learn best in a short run.
+# experiment=ppn_mpii has the paper's own.
+model:
+  name: ppn
+  method: ppn
+  architecture:
+    neck: paper
+    stride: 32
+    widths: [512, 512]
+    depths: []
+    links: window
+    reach: 128
+    loss: entropy
+  loss: {response: 2.0, iou: 0.5, offset: 1.0, size: 2.0, limb: 1.0, focus: 0.0, spread: 0.6}
+  decoding:
+    proposal_threshold: 0.03
+    limb_threshold: 0.02
+    nms_iou: 0.3
+    use_scale: true
+    use_global: true
+    single_person: false
+    max_proposals: 300
+
+backbone: resnet18.a1_in1k
+batch_size: 16
+optimizer:
+  kind: adamw
+  lr: 0.001

@@ -1,0 +1,4 @@
+defaults:
+  - auto
+
+devices: auto  # every GPU of the machine

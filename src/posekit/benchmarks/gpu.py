@@ -1,0 +1,54 @@
+"""PPN ResNet-18 at 384x384 on a GPU. It is first trained on generated figures, so it has people to parse."""
+
+import csv
+import statistics
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from posekit.benchmarks.timing import seconds_in_turns
+from posekit.datasets.load import load_dataset
+from posekit.inference.loading import load
+from posekit.media.warp import letterbox
+from posekit.training.run import train
+
+SIZE, FRAMES = 384, 128
+RECIPE = f"model=ppn size={SIZE} batch_size=128 steps=700 logger=csv trainer.validations=1 trainer.progress=false"
+
+
+def measure_gpu() -> dict[str, float | str]:
+    with tempfile.TemporaryDirectory() as folder:
+        run = train("figures", RECIPE.split(), folder, init="random")
+        with (Path(folder) / "metrics.csv").open() as stream:
+            rates = [float(row["value"]) for row in csv.DictReader(stream) if row["name"] == "train/samples_per_second"]
+        estimator = load(folder, device="cuda")
+    split = load_dataset("figures").splits["val"]
+    frames = [letterbox(split.read(photo % len(split)), SIZE, SIZE)[0] for photo in range(FRAMES)]
+    assert estimator.finder is not None
+    runtime = estimator.finder.runtime
+    batch = np.stack(frames[: runtime.batch_size])
+    times = seconds_in_turns(
+        {
+            "one": lambda: [estimator(frame) for frame in frames],
+            "batched": lambda: estimator.estimate(frames),
+            "network": lambda: runtime(batch[:1]),
+            "network batched": lambda: runtime(batch),
+        }
+    )
+    return {
+        "GPU": torch.cuda.get_device_name(),
+        "training samples a second": statistics.median(rates),
+        "AP on held-out figures": run.score.value,
+        "people a frame": statistics.mean(len(poses) for poses in estimator.estimate(frames)),
+        "ms from frame to poses": 1e3 * times["one"] / FRAMES,
+        "of which the network and its copies": 1e3 * times["network"],
+        "frames a second in batches": FRAMES / times["batched"],
+        "the same for the network and its copies": len(batch) / times["network batched"],
+    }
+
+
+if __name__ == "__main__":
+    for name, value in measure_gpu().items():
+        print(f"{name:42} {value if isinstance(value, str) else round(value, 2)}")

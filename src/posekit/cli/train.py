@@ -1,0 +1,43 @@
+"""`posekit train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from posekit.cli.data_options import Bystanders, Category, SkeletonFile
+from posekit.cli.model_options import TrustOption
+
+
+def train(
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(help="Hydra overrides: model= backbone= size= experiment= seed= steps= epochs= minutes=..."),
+    ] = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option("--data", metavar="PATH", help="Labelled photos. Repeat it to mix sets by joint name."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. [default: runs/NAME]")] = None,
+    init: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="Start from a model, default, imagenet, random or a backbone's file."),
+    ] = None,
+    teacher: Annotated[str | None, typer.Option(metavar="MODEL", help="An MPN to distil from.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start again; the earlier run is moved aside.")] = False,
+    category: Category = None,
+    skeleton: SkeletonFile = None,
+    bystanders: Bystanders = False,
+    trust: TrustOption = None,
+) -> None:
+    """Train a model. The same command resumes it."""
+    from posekit.training.config import compose_config
+    from posekit.training.request import Request
+
+    config = compose_config(overrides or [])
+    request = Request(tuple(data or ()), out, init, teacher, fresh, category, skeleton, bystanders, tuple(trust or ()))
+
+    from posekit.training.run import run_training
+
+    run = run_training(config, request)
+    print(f"{run.score.metric} {run.score.value:.2f} ({run.score.protocol})\n{run.folder}")

@@ -1,0 +1,78 @@
+"""The LightningDataModule: one endless, resumable stream of batches for every data set and method."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import cv2
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from posekit.core.errors import PosekitError
+from posekit.sampling.sample import Sample
+from posekit.sampling.samples import Samples
+
+
+class Batches(Dataset[Sample[Tensor]]):
+    """Item `step` is this rank's share of that step's global batch, so more ranks don't change a run."""
+
+    def __init__(self, samples: Samples, batch_size: int, rank: int, ranks: int) -> None:
+        if batch_size % ranks:
+            raise PosekitError(f"batch_size={batch_size} can't be shared evenly among {ranks} devices.")
+        self.samples, self.batch_size, self.rank, self.ranks = samples, batch_size, rank, ranks
+
+    def __getitem__(self, step: int) -> Sample[Tensor]:
+        numbers = range(step * self.batch_size + self.rank, (step + 1) * self.batch_size, self.ranks)
+        fields = zip(*(self.samples[number] for number in numbers), strict=True)
+        return Sample(*(torch.from_numpy(np.stack(field)) for field in fields))
+
+
+class Steps:
+    """Counts on from the trainer's step, so that a resumed run sees no sample twice."""
+
+    def __init__(self, current: Callable[[], int]) -> None:
+        self.current = current
+
+    def __iter__(self) -> Iterator[int]:
+        return count(self.current())
+
+
+class PoseData(LightningDataModule):
+    def __init__(self, samples: Samples, batch_size: int, workers: int | str, memory_gb: float) -> None:
+        super().__init__()
+        self.samples, self.batch_size, self.workers, self.memory_gb = samples, batch_size, workers, memory_gb
+
+    def setup(self, stage: str) -> None:
+        if sum(photos.decoded_bytes for photos in self.samples.photos) <= self.memory_gb * 1e9:
+            for photos in self.samples.photos:
+                photos.keep_in_memory()
+
+    def train_dataloader(self) -> DataLoader[Sample[Tensor]]:
+        trainer = self.trainer
+        assert trainer is not None
+        device = trainer.strategy.root_device.type
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        # On a CPU the network needs the cores, and one worker's interruptions stall all its threads.
+        suitable = cores // 8 if device == "cpu" else min(16, cores // trainer.num_devices - 1)
+        workers = max(0, suitable) if self.workers == "auto" else int(self.workers)
+        return DataLoader(
+            Batches(self.samples, self.batch_size, trainer.global_rank, trainer.world_size),
+            batch_size=None,
+            sampler=Steps(lambda: trainer.global_step),
+            num_workers=workers,
+            pin_memory=device == "cuda",
+            worker_init_fn=_start_worker,
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+        )
+
+
+def _start_worker(_: int) -> None:
+    cv2.setNumThreads(0)
+    # A scheduler signals the whole process group, and a worker's death would raise before the save.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

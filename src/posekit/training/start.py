@@ -1,0 +1,81 @@
+"""A run's starting weights: random, ImageNet's, or another pose model's on any skeleton."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from posekit.core.errors import PosekitError
+from posekit.core.spec import ModelSpec
+from posekit.inference.model_files import read_spec, resolve_model
+from posekit.inference.networks import load_network
+from posekit.methods.build import build_network
+from posekit.methods.network import PoseNetwork
+
+
+@dataclass(frozen=True)
+class Start:
+    kind: str
+    """"random", "imagenet", "backbone" (a local file of timm weights) or "model"."""
+    file: Path | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return self.kind if self.file is None else file_fingerprint(self.file)
+
+
+def file_fingerprint(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+
+
+def choose_start(init: str, spec: ModelSpec) -> Start:
+    role = "refiner" if spec.method == "mpn" else "finder"
+    if spec.backbone is None and init in ("auto", "imagenet"):
+        return Start("random")
+    if init in ("random", "imagenet"):
+        return Start(init)
+    if init == "auto":
+        bundled = resolve_model("default", role)
+        own = read_spec(bundled)
+        fits = (own.backbone, own.architecture) == (spec.backbone, spec.architecture)
+        return Start("model", bundled) if fits else Start("imagenet")
+    if Path(init).suffix in (".safetensors", ".pth", ".bin"):
+        return Start("backbone", Path(init))
+    return Start("model", resolve_model(init, role))
+
+
+def starting_network(start: Start, spec: ModelSpec) -> tuple[PoseNetwork, str]:
+    """Also says, for the user, what it starts from."""
+    if start.file is None or start.kind == "backbone":
+        network = build_network(spec, start.file or start.kind == "imagenet")
+        return network, "random weights" if start.kind == "random" else f"pretrained {spec.backbone}"
+    network, source = build_network(spec), load_network(start.file)
+    if (source.spec.method, source.spec.backbone) != (spec.method, spec.backbone):
+        raise PosekitError(
+            f"{start.file} is a {source.spec.method} on {source.spec.backbone}, but this run trains a {spec.method} "
+            f"on {spec.backbone}. Choose the same model= and backbone=, or another --init."
+        )
+    _carry_over(source, network)
+    kept = [name for name in spec.skeleton.names if name in source.spec.skeleton.names]
+    new = [name for name in spec.skeleton.names if name not in kept]
+    return network, f"{start.file.name}; joints carried over: {_listed(kept)}; new joints: {_listed(new)}"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) or "none"
+
+
+@torch.no_grad()
+def _carry_over(source: PoseNetwork, network: PoseNetwork) -> None:
+    theirs, their_rows, our_rows = source.state_dict(), source.joint_rows(), network.joint_rows()
+    for name, tensor in network.state_dict().items():
+        if name not in theirs or theirs[name].shape[1:] != tensor.shape[1:]:
+            continue
+        if name in our_rows:
+            positions = {label: row for row, label in enumerate(their_rows[name])}
+            rows = [row for row, label in enumerate(our_rows[name]) if label in positions]
+            tensor[rows] = theirs[name][[positions[our_rows[name][row]] for row in rows]]
+        elif theirs[name].shape == tensor.shape:
+            tensor.copy_(theirs[name])
