@@ -44,9 +44,9 @@ def test_files_as_windows_and_macos_leave_them(tmp_path, make_labels, any_format
             text = json.dumps(json.loads(text), sort_keys=True, indent="\t", ensure_ascii=False)
         elif file.suffix == ".txt":
             text = "\n" + text.replace(" ", "\t").replace("\n", " \n\n")
-        file.write_text(text, "utf-8-sig", newline="\r\n")
+        file.write_text(unicodedata.normalize("NFD", text), "utf-8-sig", newline="\r\n")
     for photo in list(root.rglob("*.jpg")):
-        photo.rename(photo.with_name(unicodedata.normalize("NFD", photo.stem) + ".JPG"))
+        photo.rename(photo.with_name(photo.stem + ".JPG"))
     for file in [file for file in root.rglob("*") if file.is_file()]:
         for shadow in (file.with_name(f"._{file.name}"), root / "__MACOSX" / file.relative_to(root)):
             shadow.parent.mkdir(parents=True, exist_ok=True)

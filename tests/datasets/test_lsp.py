@@ -35,3 +35,11 @@ def test_lsp_extended_flags_mean_labelled(tmp_path, refusal):
     assert "shape (5, 3, 2)" in refusal(tmp_path)
     (tmp_path / "joints.mat").write_bytes((tmp_path / "joints.mat").read_bytes()[:150])
     assert "joints.mat: Can't read it as a MATLAB file" in refusal(tmp_path)
+
+
+def test_a_file_that_would_crash_scipy_is_refused(tmp_path, refusal):
+    file = tmp_path / "joints.mat"
+    savemat(file, {"joints": np.ones((3, 14, 1))})
+    numbers = np.uint32([9, 3 * 14 * 8]).tobytes()  # the tag of so many bytes of doubles
+    file.write_bytes(file.read_bytes().replace(numbers, b"\0" + numbers[1:]))
+    assert "joints.mat: Can't read it as a MATLAB file" in refusal(tmp_path)

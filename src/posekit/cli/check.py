@@ -86,12 +86,11 @@ def _description(dataset: "Dataset") -> Iterator[str]:
     yield f"Flip pairs  {pairs or ('none' if skeleton.can_mirror else 'unknown')}"
     for name, split in dataset.splits.items():
         width, height = np.median(split.sizes, axis=0)
-        line = (
-            f"{name:<12}{len(split):,} photos of about {width:.0f}x{height:.0f}, {split.posed.sum():,} people"
-        )
+        line = f"{name:<12}photos: {len(split):,} (about {width:.0f}x{height:.0f})"
+        line += f", people: {split.posed.sum():,}"
         if split.posed.any():
             small, large = np.percentile(box_sizes(split.boxes[split.posed]).max(axis=1), [10, 90])
-            line += f", most {small:.0f} to {large:.0f} px long"
+            line += f" (most {small:.0f} to {large:.0f} px long)"
         yield line
     yield from (f"note: {note}" for note in dataset.notes)
 

@@ -1,6 +1,7 @@
 """From any reader's photos and people to a Split. All formats are cleaned here, and so alike."""
 
 import re
+import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +38,7 @@ class SplitBuilder:
         self.reading, self.source, self.split, self.skeleton = reading, source, split, skeleton
         self._label_folder = source.parent
         self._width = _JOINTS + 3 * len(skeleton)
+        self._pack = struct.Struct(f"{self._width}d").pack
         self._photo_of_file: dict[str, int] = {}
         self._ids: list[int | str | None] = []
         self._stated_sizes: list[tuple[float, float]] = []
@@ -90,13 +92,16 @@ class SplitBuilder:
         extras: dict[str, Any] | None = None,
     ) -> None:
         """`points` are x, y and visibility of each joint; `extras` are further per-person fields of Split."""
-        row = np.array([photo, *box, area, crowd, *points], dtype=np.float64)
-        if row.shape != (self._width,):
+        if _JOINTS + len(points) != self._width:
             raise PosekitError(
                 f"It has {len(points)} keypoint values, and {len(self.skeleton)} keypoints need "
                 f"{3 * len(self.skeleton)}. Give x, y and visibility for each."
             )
-        self._rows += row.data
+        try:
+            self._rows += self._pack(photo, *box, area, crowd, *points)
+        except struct.error:  # some tools write null for NaN, or numbers in quotes
+            values = (photo, *box, area, crowd, *points)
+            self._rows += self._pack(*(np.nan if value is None else float(value) for value in values))
         if extras:
             for name, value in extras.items():
                 self._extras.setdefault(name, []).append(value)
@@ -196,6 +201,7 @@ class SplitBuilder:
             self._fault(
                 f"A label of {files[photo]} lies over a million pixels away.", "Correct or remove it."
             )
+        rows[absurd, _BOX] = 0
         says_something = ~unlabelled.all(axis=1) | (box_sizes(rows[:, _BOX]) != 0).all(axis=1)
         usable = ~absurd & says_something
         if self._listed_twice:
@@ -242,7 +248,7 @@ def _to_upright_pixels(points: Array, sizes: Array, orientations: Array, relativ
 
 def _person_boxes(xy: Array, labelled: Array, given: Array) -> Array:
     """A box that is empty, or only hugs the points, says nothing of the body: grow one from the joints."""
-    tight = bounding_boxes(xy, labelled)
+    tight = bounding_boxes(np.asfortranarray(xy), np.asfortranarray(labelled))  # faster along people
     extent = box_sizes(tight).max(axis=1, keepdims=True)
     grown = tight + np.where(extent > 0, BODY_MARGIN * extent, LONE_POINT_SIDE / 2) * [-1, -1, 1, 1]
     useless = (box_sizes(given) <= 0).any(axis=1) | (np.abs(given - tight) < 0.02).all(axis=1)

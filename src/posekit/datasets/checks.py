@@ -14,7 +14,7 @@ from rich.progress import track
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
-from posekit.core.geometry import bounding_boxes, box_centres
+from posekit.core.geometry import bounding_boxes
 from posekit.datasets.cache import cache_folder
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.faults import DataError, Fault
@@ -115,11 +115,10 @@ def _misplaced(split: Split) -> Iterator[Fault]:
         )
         return
     far = (extents[:, :2] < -_FAR_OUTSIDE * sizes) | (extents[:, 2:] > (1 + _FAR_OUTSIDE) * sizes)
-    centres = box_centres(extents)
-    astray = (centres < split.boxes[:, :2] - 1) | (centres > split.boxes[:, 2:] + 1)
+    astray = (extents[:, 2:] < split.boxes[:, :2] - 1) | (extents[:, :2] > split.boxes[:, 2:] + 1)
     for wrong, cause in (
         (far, "A keypoint lies far outside the photo."),
-        (astray, "A person's keypoints lie outside their box."),
+        (astray, "All of a person's keypoints lie outside their box."),
     ):
         people = posed & wrong.any(axis=1)
         # A few are slips of the mouse; when most are wrong, so is the export.

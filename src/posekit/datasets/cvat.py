@@ -1,7 +1,7 @@
 """CVAT's XML 1.1, for images and for video."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -14,7 +14,7 @@ from posekit.datasets.builder import NO_BOX, VIDEO_FRAME, SplitBuilder
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.faults import refusal
 from posekit.datasets.folder import split_named
-from posekit.datasets.named_skeletons import in_settled_order, skeleton_named
+from posekit.datasets.named_skeletons import in_settled_order, skeleton_named, tidy_name
 from posekit.datasets.reading import Reading
 
 
@@ -24,7 +24,7 @@ class _Photo(NamedTuple):
     subset: str
     size: tuple[str | None, str | None]
     is_frame: bool
-    people: list[tuple[str | None, Element, Element | None]]
+    people: Sequence[tuple[str | None, Element, Element | None]]
     """Label, skeleton, and the box grouped with it."""
 
 
@@ -140,7 +140,7 @@ def _edges(drawing: str, names: list[str]) -> list[tuple[int, int]]:
 def _points(person: Element, joints: dict[str, int]) -> list[float]:
     values = [0.0] * 3 * len(joints)
     for point in person.iterfind("points"):
-        if (name := point.attrib["label"]) not in joints:
+        if (name := tidy_name(point.attrib["label"])) not in joints:
             raise PosekitError(f"The point {name!r} is not in its skeleton. Export the labels again.")
         if "1" not in (person.get("outside"), point.get("outside")):
             x, y = map(float, point.attrib["points"].split(","))

@@ -74,7 +74,8 @@ def write_figures(folder: Path, train: int = 1000, val: int = 100, seed: int = 0
     edges = [[a + 1, b + 1] for a, b in COCO.edges]
     category = {"id": 1, "name": "person", "keypoints": COCO.names, "skeleton": edges}
     for stream, (split, count) in enumerate([("train", train), ("val", val)]):
-        images, people = [], []  # type: ignore[var-annotated]
+        images = []
+        people: list[dict[str, object]] = []
         for number in range(1, count + 1):
             pixels, figures = scene(np.random.default_rng([seed, stream, number]), side)
             photo_id = stream * train + number
@@ -101,7 +102,7 @@ def cached_figures() -> Path:
 
 def _annotation(figure: Figure, side: int) -> dict[str, object]:
     xy, box = figure.xy.round(2), figure.box.clip(0, side - 1)
-    inside = ((xy >= 0) & (xy <= side - 1)).all(axis=1).tolist()
+    inside = [0 <= x <= side - 1 and 0 <= y <= side - 1 for x, y in xy.tolist()]
     return {
         "category_id": 1,
         "iscrowd": 0,

@@ -1,6 +1,5 @@
 """Which label files a folder holds, and which reader they need."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -88,22 +87,17 @@ def _label_files(root: Path) -> list[Path]:
         for name in names
         if stem_and_suffix(name)[1] in _SUFFIXES
     ]
-    # COCO's download holds a gigabyte of other labels, and its 2014 files repeat the photos of 2017.
-    official = {
-        re.sub(r"20\d\d", "", str(file.relative_to(root))): file
-        for file in sorted(files)
-        if file.name.startswith("person_keypoints_")
-    }
-    return sorted(file for file in files if _may_hold_labels(file, root, list(official.values())))
+    return sorted(file for file in files if _may_hold_labels(file, root, files))
 
 
-def _may_hold_labels(file: Path, root: Path, official_coco: list[Path]) -> bool:
+def _may_hold_labels(file: Path, root: Path, files: list[Path]) -> bool:
     name = file.name.lower()
     match file.suffix.lower():
         case ".mat":
             return name.startswith("mpii_human_pose") or (name == "joints.mat" and file.parent == root)
         case ".yaml" | ".yml":
             return file.parent == root and name != SKELETON_FILE
-        case ".json":
-            return not official_coco or file in official_coco
-    return True
+    # COCO's download holds a gigabyte of other labels, and its 2014 files repeat the photos of 2017.
+    if name.startswith(("captions_", "instances_", "image_info_", "stuff_", "panoptic_")):
+        return not any(other.name.startswith("person_keypoints_") for other in files)
+    return "2014" not in name or file.with_name(file.name.replace("2014", "2017")) not in files

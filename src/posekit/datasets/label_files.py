@@ -1,8 +1,11 @@
 """Parsing label files. No parser here runs code, and a broken file becomes a DataError."""
 
 import json
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -43,7 +46,18 @@ def read_mat(file: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
     with _parsing(file, "a MATLAB file"), file.open("rb") as stream:
+        if _crashes_scipy(file, file.stat().st_mtime_ns):
+            raise ValueError("it is damaged")
         return {name: value for name, value in loadmat(stream).items() if not name.startswith("__")}
+
+
+@cache
+def _crashes_scipy(file: Path, _version: int) -> bool:
+    """One wrong byte can make SciPy's parser end the whole process, so a child tries the file first."""
+    trial = "import sys, scipy.io; scipy.io.loadmat(sys.stdin.buffer)"
+    with file.open("rb") as stream:
+        child = subprocess.run([sys.executable, "-P", "-c", trial], stdin=stream, capture_output=True)
+    return child.returncode not in (0, 1)  # 1 is an ordinary exception, which is better raised here
 
 
 def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:

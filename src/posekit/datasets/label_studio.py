@@ -12,7 +12,7 @@ from posekit.datasets.builder import NO_BOX, SplitBuilder
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.faults import refusal
 from posekit.datasets.folder import stem_and_suffix
-from posekit.datasets.named_skeletons import in_settled_order, skeleton_named
+from posekit.datasets.named_skeletons import in_settled_order, skeleton_named, tidy_name
 from posekit.datasets.reading import Reading
 from posekit.media.photos import PHOTO_SUFFIXES
 
@@ -122,7 +122,7 @@ def _people(items: list[Entry]) -> list[_Person]:
         if item.get("type") != "keypointlabels":
             continue
         value = item["value"]
-        name, x, y = str(value["keypointlabels"][0]), float(value["x"]) / 100, float(value["y"]) / 100
+        name, x, y = tidy_name(value["keypointlabels"][0]), float(value["x"]) / 100, float(value["y"]) / 100
         if (
             parent := people.get(item.get("parentID")) or people.get(related.get(item.get("id")))
         ) is not None:

@@ -40,6 +40,8 @@ def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) ->
             with reading.noting_faults(file, f"entry {position}"):
                 xy, labelled = _hrnet_joints(entry)
                 head_size, (x, y) = HEAD_SIZE_PER_SCALE * float(entry["scale"]), map(float, entry["center"])
+                if not np.isfinite(head_size + x + y):
+                    raise PosekitError("Its `scale` or `center` is not a number. Use HRNet's own file.")
                 extras = {"head_sizes": head_size, "centres": (x - 1, y - 1), "single": True}
                 photo = builder.add_photo(entry["image"])
                 builder.add_person(photo, np.column_stack([xy, 2 * labelled]).ravel().tolist(), extras=extras)

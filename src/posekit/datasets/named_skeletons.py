@@ -1,6 +1,7 @@
 """A skeleton from what a label file says of it."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from posekit.core.skeleton import MAX_JOINTS, Skeleton
@@ -19,6 +20,11 @@ def benchmark_like(names: Collection[str]) -> Skeleton | None:
     """The benchmark's skeleton that has these joints, in any order and spelling of the words."""
     plain = sorted(map(plain_name, names))
     return next((known for known in BENCHMARKS.values() if sorted(known.names) == plain), None)
+
+
+def tidy_name(name: str) -> str:
+    """Joints are matched by name, so invisible differences must not count."""
+    return unicodedata.normalize("NFC", name).strip()
 
 
 def plain_name(name: str) -> str:
@@ -43,4 +49,4 @@ def skeleton_named(
         theirs = [known.names.index(plain_name(name)) for name in names]
         edges = [(theirs.index(a), theirs.index(b)) for a, b in known.edges]
         sigmas = sigmas or [known.sigmas[joint] for joint in theirs]
-    return Skeleton.create(names, edges, flip_pairs, sigmas)
+    return Skeleton.create([tidy_name(name) for name in names], edges, flip_pairs, sigmas)

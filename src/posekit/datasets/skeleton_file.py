@@ -8,7 +8,7 @@ from posekit.core.errors import PosekitError
 from posekit.core.skeleton import ROOT, Skeleton
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.label_files import read_yaml
-from posekit.datasets.named_skeletons import BENCHMARKS, benchmark_like, skeleton_named
+from posekit.datasets.named_skeletons import BENCHMARKS, benchmark_like, skeleton_named, tidy_name
 from posekit.datasets.subsets import with_skeleton
 
 SKELETON_FILE = "skeleton.yaml"
@@ -53,6 +53,7 @@ def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
         raise PosekitError(
             f"`names` does not fit the data. List a name for each of its {len(found)} keypoints."
         )
+    given = [tidy_name(name) for name in given]
     moved = [new for old, new in zip(found.names, given, strict=True) if new != old and new in found.names]
     if moved and set(given) != set(found.names):
         raise PosekitError(
@@ -73,7 +74,7 @@ def _overridden(base: Skeleton, settings: dict[str, Any]) -> Skeleton:
     def joint(reference: Any) -> int:
         if not isinstance(reference, str):
             raise PosekitError("A list stands where a keypoint belongs. Write a pair as [name, name].")
-        if reference in base.names:
+        if (reference := tidy_name(reference)) in base.names:
             return base.names.index(reference)
         if reference.isdecimal() and int(reference) < len(base):
             return int(reference)

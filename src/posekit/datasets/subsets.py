@@ -83,6 +83,6 @@ def fingerprint(split: Split) -> str:
     summary = hashlib.sha256(repr((split.skeleton, split.everyone_labelled)).encode())
     for name in ("first_person", "known_joints", *_PER_PERSON):
         if (values := getattr(split, name)) is not None:
-            summary.update(np.ascontiguousarray(values))
-    summary.update(digests(split))
+            summary.update(values.tobytes())
+    summary.update(digests(split).tobytes())
     return summary.hexdigest()[:16]

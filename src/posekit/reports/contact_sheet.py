@@ -85,6 +85,8 @@ def _whole_photo(split: Split, photo: int, split_name: str) -> Pixels:
 def _written(pixels: Pixels, caption: str, labels: Sequence[tuple[str, Array]] = ()) -> Pixels:
     image = Image.fromarray(pixels)
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(13)
-    for text, (x, y) in [(caption, (0, 10)), *labels]:
-        pen.text((x + 7, y - 7), text[:60], "white", font, stroke_width=2, stroke_fill="black")
+    for text, (x, y) in [(caption, np.array([0, 10])), *labels]:
+        # Names point away from the middle, where the body is.
+        offset, anchor = (-9, "rm") if 0 < x < image.width / 2 else (9, "lm")
+        pen.text((x + offset, y), text[:60], "white", font, anchor, stroke_width=2, stroke_fill="black")
     return np.asarray(image)
