@@ -10,8 +10,9 @@ model:
     attention: sam_b
     residual: false
     logits: true
-  loss: {sigma: 2.0, block_weight: 1.0, absent_weight: 0.2, teacher_weight: 0.5}
-  decoding: {flip_test: true, blur: 5, subpixel: dark, joint_threshold: 0.2, oks_nms: 0.9}
+    head_width: 64
+  loss: {kind: null, sigma: 2.0, block_weight: 1.0, absent_weight: 0.2, teacher_weight: 0.5}
+  decoding: {margin: 1.25, flip_test: true, blur: 5, subpixel: dark, joint_threshold: 0.2, oks_nms: 0.9}
 
 batch_size: 16
 augment:

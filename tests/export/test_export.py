@@ -75,13 +75,6 @@ def test_half_takes_two_bytes_a_weight_and_loads_back_into_torch(lively_network,
     np.testing.assert_allclose(from_torch.xy, from_onnx.xy, atol=0.1)
 
 
-def test_for_export_chooses_the_graph(lively_network):
-    network, simpler = lively_network("mpn"), lively_network("mpn", attention="none")
-    network.for_export = lambda: simpler
-    names = [weight.name for weight in build_graph(network).graph.initializer]
-    assert names and not any(name.startswith("attention") for name in names)
-
-
 def test_a_wrong_graph_is_caught_even_when_nobody_is_found(lively_network, run_of, monkeypatch):
     network = lively_network()
     network.spec = replace(network.spec, threshold=1.0)

@@ -15,14 +15,20 @@ from posekit.media.warp import letterbox
 from posekit.training.run import train
 
 SIZE, FRAMES = 384, 128
-RECIPE = f"model=ppn size={SIZE} batch_size=128 steps=700 logger=csv trainer.validations=1 trainer.progress=false"
+RECIPE = (
+    f"model=ppn size={SIZE} batch_size=128 steps=700 logger=csv trainer.validations=1 trainer.progress=false"
+)
 
 
 def measure_gpu() -> dict[str, float | str]:
     with tempfile.TemporaryDirectory() as folder:
         run = train("figures", RECIPE.split(), folder, init="random")
         with (Path(folder) / "metrics.csv").open() as stream:
-            rates = [float(row["value"]) for row in csv.DictReader(stream) if row["name"] == "train/samples_per_second"]
+            rates = [
+                float(row["value"])
+                for row in csv.DictReader(stream)
+                if row["name"] == "train/samples_per_second"
+            ]
         estimator = load(folder, device="cuda")
     split = load_dataset("figures").splits["val"]
     frames = [letterbox(split.read(photo % len(split)), SIZE, SIZE)[0] for photo in range(FRAMES)]

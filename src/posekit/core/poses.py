@@ -45,7 +45,12 @@ class Poses:
         chosen = np.atleast_1d(np.arange(len(self))[people])
         ids = None if self.track_ids is None else self.track_ids[chosen]
         return Poses(
-            self.skeleton, self.xy[chosen], self.confidence[chosen], self.score[chosen], self.boxes[chosen], ids
+            self.skeleton,
+            self.xy[chosen],
+            self.confidence[chosen],
+            self.score[chosen],
+            self.boxes[chosen],
+            ids,
         )
 
     def __repr__(self) -> str:

@@ -38,4 +38,6 @@ class ModelSpec:
         stored = json.loads(text)
         if (version := stored.pop("format_version")) > FORMAT_VERSION:
             raise PosekitError(f"The model has format {version}, from a newer posekit. Upgrade posekit.")
-        return cls(**stored | {"skeleton": Skeleton.from_dict(stored["skeleton"]), "size": tuple(stored["size"])})
+        return cls(
+            **stored | {"skeleton": Skeleton.from_dict(stored["skeleton"]), "size": tuple(stored["size"])}
+        )

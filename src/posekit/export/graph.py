@@ -25,12 +25,11 @@ def takes_any_size(spec: ModelSpec) -> bool:
 
 def build_graph(network: PoseNetwork, half: bool = False) -> onnx.ModelProto:
     """The weights keep their state_dict names, unfolded. `half` changes only how they are stored."""
-    exported = network.for_export() if hasattr(network, "for_export") else network  # type: ignore[operator]
-    model = _trace(exported, network.spec, network.output_names)
+    model = _trace(network, network.spec, network.output_names)
     graph = model.graph
-    weights = {name: value.cpu().numpy() for name, value in inference_weights(exported).items()}
+    weights = {name: value.cpu().numpy() for name, value in inference_weights(network).items()}
     used = {name for node in graph.node for name in node.input}
-    if needed := [name for name in exported.state_dict() if name in used and name not in weights]:
+    if needed := [name for name in network.state_dict() if name in used and name not in weights]:
         raise PosekitError(f"The network predicts with {needed[0]}, which is meant for training only.")
     del graph.input[1:]  # the weights, which were traced as inputs
     _shorten_names(graph)

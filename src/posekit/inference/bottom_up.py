@@ -33,7 +33,9 @@ class BottomUp:
 
     def __call__(self, images: Sequence[Pixels], threshold: float) -> list[Poses]:
         side = max(self.spec.size)
-        prepared = [letterbox(image, side, side if self.spec.fixed_size else SIZE_MULTIPLE) for image in images]
+        prepared = [
+            letterbox(image, side, side if self.spec.fixed_size else SIZE_MULTIPLE) for image in images
+        ]
         # Only pictures of one shape share a batch, so that a result never depends on its neighbours.
         by_shape = defaultdict(list)
         for index, (pixels, _) in enumerate(prepared):
@@ -46,5 +48,7 @@ class BottomUp:
                 pixels = [prepared[index][0] for index in batch]
                 outputs = self.runtime(pixels[0][None] if len(batch) == 1 else np.stack(pixels))
                 for index, scores, fields in zip(batch, *outputs, strict=True):
-                    results[index] = self.decode(scores, fields, threshold).transformed(invert(prepared[index][1]))
+                    results[index] = self.decode(scores, fields, threshold).transformed(
+                        invert(prepared[index][1])
+                    )
         return results

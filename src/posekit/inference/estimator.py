@@ -38,7 +38,9 @@ class Estimator:
         if not isinstance(photos, list | tuple):
             return self.estimate([as_pixels(photos)])[0]
         step = self.batch_size
-        batches = ([as_pixels(photo) for photo in photos[at : at + step]] for at in range(0, len(photos), step))
+        batches = (
+            [as_pixels(photo) for photo in photos[at : at + step]] for at in range(0, len(photos), step)
+        )
         return [poses for batch in batches for poses in self.estimate(batch)]
 
     @property
@@ -62,6 +64,8 @@ class Estimator:
 
     def _find_boxes(self, images: Sequence[Pixels]) -> list[Array]:
         if self.finder is None:
-            return [np.array([[-0.5, -0.5, image.shape[1] - 0.5, image.shape[0] - 0.5, 1.0]]) for image in images]
+            return [
+                np.array([[-0.5, -0.5, image.shape[1] - 0.5, image.shape[0] - 0.5, 1.0]]) for image in images
+            ]
         # Refining only lowers a score, so people below the threshold need no crop.
         return [np.column_stack([poses.boxes, poses.score]) for poses in self.finder(images, self.threshold)]

@@ -30,7 +30,9 @@ def import_plugin(name: str) -> Any:
     try:
         return getattr(import_module(module), attribute)
     except (ImportError, AttributeError) as error:
-        raise PosekitError(f"Could not import {name}: {error}. Install it, or add it to PYTHONPATH.") from error
+        raise PosekitError(
+            f"Could not import {name}: {error}. Install it, or add it to PYTHONPATH."
+        ) from error
 
 
 def source_fingerprint(name: str) -> str:

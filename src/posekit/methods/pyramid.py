@@ -49,10 +49,12 @@ class Pyramid(nn.Module):
         self.joins = [min(range(len(widths)), key=lambda at: abs(self.strides[at] - own)) for own in strides]
         self.joins[-1] = 0  # the coarsest level needs an input even when the backbone has none so coarse
         self.laterals = nn.ModuleList(
-            conv_norm(inputs, widths[level], relu=False) for inputs, level in zip(channels, self.joins, strict=True)
+            conv_norm(inputs, widths[level], relu=False)
+            for inputs, level in zip(channels, self.joins, strict=True)
         )
         self.levels = nn.ModuleList(
-            nn.Sequential(*(Mixer(width) for _ in range(depth))) for width, depth in zip(widths, depths, strict=True)
+            nn.Sequential(*(Mixer(width) for _ in range(depth)))
+            for width, depth in zip(widths, depths, strict=True)
         )
         self.narrow = nn.ModuleList(
             conv_norm(widths[level], widths[level + 1], relu=False) for level in range(len(widths) - 1)
@@ -61,13 +63,17 @@ class Pyramid(nn.Module):
     def forward(self, maps: Sequence[Tensor], height: int, width: int) -> Tensor:
         """`height` and `width` are the picture's."""
         arriving: list[list[Tensor]] = [[] for _ in self.strides]
-        for features, own, lateral, level in zip(maps, self.map_strides, self.laterals, self.joins, strict=True):
+        for features, own, lateral, level in zip(
+            maps, self.map_strides, self.laterals, self.joins, strict=True
+        ):
             stride = self.strides[level]
             arriving[level].append(regrid(lateral(features), own, stride, height, width))
         for level, blocks in enumerate(self.levels):
             fused = blocks(sum(arriving[level][1:], arriving[level][0]))
             if level < len(self.narrow):
-                arriving[level + 1].append(functional.interpolate(self.narrow[level](fused), scale_factor=2.0))
+                arriving[level + 1].append(
+                    functional.interpolate(self.narrow[level](fused), scale_factor=2.0)
+                )
         return fused
 
 

@@ -17,7 +17,10 @@ class Recolour:
             (options.colour / 4, albumentations.RandomGamma((60, 160), p=1)),
             (options.colour / 12, albumentations.ToGray(p=1)),
             (options.blur, albumentations.GaussianBlur(blur_limit=(3, 5), sigma_limit=(0.5, 1.5), p=1)),
-            (options.cutout, albumentations.CoarseDropout((1, 3), (0.1, 0.3), (0.1, 0.3), "random_uniform", p=1)),
+            (
+                options.cutout,
+                albumentations.CoarseDropout((1, 3), (0.1, 0.3), (0.1, 0.3), "random_uniform", p=1),
+            ),
         ]
 
     def __call__(self, image: Pixels, rng: np.random.Generator) -> Pixels:

@@ -53,7 +53,9 @@ def _half_body(split: Split, person: int, rng: np.random.Generator) -> Array:
     upper = rng.random() < 0.7
     cut = np.quantile(xy[labelled, 1], 0.65 if upper else 0.5)
     box = bounding_boxes(xy, labelled & (xy[:, 1] <= cut if upper else xy[:, 1] >= cut))
-    return boxes_from(box_centres(box), np.maximum(1.3 * box_sizes(box), 0.3 * box_sizes(split.boxes[person])))
+    return boxes_from(
+        box_centres(box), np.maximum(1.3 * box_sizes(box), 0.3 * box_sizes(split.boxes[person]))
+    )
 
 
 def _empty_box(split: Split, photo: int, rng: np.random.Generator) -> Array | None:

@@ -54,7 +54,10 @@ class Samples:
     def __getitem__(self, number: int) -> Sample[Array]:
         epoch, position = divmod(number, len(self.items))
         if epoch != self._epoch:
-            self._epoch, self._order = epoch, np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.items))
+            self._epoch, self._order = (
+                epoch,
+                np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.items)),
+            )
         chosen = self._order[position]
         rng = np.random.default_rng([self.seed, 1, number])
         sample = self.compose(int(self.sources[chosen]), int(self.items[chosen]), rng)

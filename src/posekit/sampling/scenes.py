@@ -39,7 +39,9 @@ class Scenes(Samples):
     @cached_property
     def rows(self) -> int:
         """Room for the fullest photo, and for a mosaic's further ones. Anyone beyond is masked."""
-        fullest = max(int(np.bincount(split.photo_of_person[split.posed], minlength=1).max()) for split in self.splits)
+        fullest = max(
+            int(np.bincount(split.photo_of_person[split.posed], minlength=1).max()) for split in self.splits
+        )
         return fullest + (8 if self.options.mosaic else 0)
 
     def compose(self, source: int, item: int, rng: np.random.Generator) -> Sample[Array]:
@@ -63,8 +65,12 @@ class Scenes(Samples):
                 half = np.minimum(np.array([width, height]) / zoom, split.sizes[item]) / 2
                 centre = centre.clip(half - 0.5, split.sizes[item] - half - 0.5)
             matrix = self.options.draw_matrix(rng, centre, zoom, (width, height), self.skeleton)
-            image[top : top + height, left : left + width] = self.photos[source].warp(item, matrix, (width, height))
-            mask = trusted[top // MASK_STRIDE :, left // MASK_STRIDE :][: height // MASK_STRIDE, : width // MASK_STRIDE]
+            image[top : top + height, left : left + width] = self.photos[source].warp(
+                item, matrix, (width, height)
+            )
+            mask = trusted[top // MASK_STRIDE :, left // MASK_STRIDE :][
+                : height // MASK_STRIDE, : width // MASK_STRIDE
+            ]
             room = self.rows - sum(len(tile.xy) for tile in tiles)
             people = self._label(source, item, matrix, (width, height), mask, room)
             tiles.append(people._replace(xy=people.xy + region[:2], boxes=people.boxes + region[:2] * 2))
@@ -83,7 +89,9 @@ class Scenes(Samples):
         person = posed[rng.integers(len(posed))]
         centre = box_centres(split.boxes[person]) if split.centres is None else split.centres[person]
         height = float(_heights(split, person))
-        zoom = min(zoom * options.person_size / height, LARGEST_ZOOM) if options.person_size else zoom * fitted
+        zoom = (
+            min(zoom * options.person_size / height, LARGEST_ZOOM) if options.person_size else zoom * fitted
+        )
         zoom = min(zoom, 1.2 * room / height)
         if split.centres is None:  # real close-ups lose the legs before the head
             excess = box_sizes(split.boxes[person])[1] - min(room, self.side) / zoom

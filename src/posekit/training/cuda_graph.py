@@ -13,7 +13,9 @@ Terms = dict[str, Tensor]
 class GraphedPass:
     """A call overwrites the network's gradients, so they must be neither cleared nor computed again."""
 
-    def __init__(self, losses: Callable[[Sample[Tensor]], Terms], network: nn.Module, batch: Sample[Tensor]) -> None:
+    def __init__(
+        self, losses: Callable[[Sample[Tensor]], Terms], network: nn.Module, batch: Sample[Tensor]
+    ) -> None:
         self.batch = Sample(*(field.clone() for field in batch))
 
         def run() -> Terms:

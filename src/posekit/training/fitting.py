@@ -33,7 +33,9 @@ def input_size(config: DictConfig, split: Split) -> Size:
 
 
 def _checked(size: list[int], multiple: int) -> Size:
-    if len(size) != 2 or not all(isinstance(side, int) and 0 < side <= 4096 and side % multiple == 0 for side in size):
+    if len(size) != 2 or not all(
+        isinstance(side, int) and 0 < side <= 4096 and side % multiple == 0 for side in size
+    ):
         raise PosekitError(f"size must be a multiple of {multiple}, up to 4096, and is {size}.")
     return size[0], size[1]
 
@@ -43,8 +45,12 @@ def run_length(config: DictConfig, items: int) -> Length:
     given = {unit: config[unit] for unit in ("steps", "epochs", "minutes") if config[unit] is not None}
     if len(given) > 1:
         raise PosekitError(f"Give the run's length once, not as {' and '.join(given)}.")
-    recipe = {unit: config.schedule[unit] for unit in ("steps", "epochs") if config.schedule[unit] is not None}
-    unit, amount = next(iter((given or recipe or {"epochs": max(DEFAULT_EPOCHS, FEWEST_SAMPLES / items)}).items()))
+    recipe = {
+        unit: config.schedule[unit] for unit in ("steps", "epochs") if config.schedule[unit] is not None
+    }
+    unit, amount = next(
+        iter((given or recipe or {"epochs": max(DEFAULT_EPOCHS, FEWEST_SAMPLES / items)}).items())
+    )
     if not isinstance(amount, int | float) or not 0 < amount < math.inf:
         raise PosekitError(f"{unit} must be a positive number, and is {amount!r}.")
     if unit == "minutes":

@@ -118,8 +118,14 @@ class MpnModule(PoseModule):
         self.teachers = [load_network(plan.teacher).eval().requires_grad_(False)] if plan.teacher else []
         for teacher in self.teachers:
             theirs = teacher.spec
-            if (theirs.method, theirs.skeleton.names, theirs.size) != ("mpn", self.spec.skeleton.names, self.spec.size):
-                raise PosekitError(f"The teacher {plan.teacher} must be an MPN with this run's joints and size.")
+            if (theirs.method, theirs.skeleton.names, theirs.size) != (
+                "mpn",
+                self.spec.skeleton.names,
+                self.spec.size,
+            ):
+                raise PosekitError(
+                    f"The teacher {plan.teacher} must be an MPN with this run's joints and size."
+                )
 
     def on_fit_start(self) -> None:
         for teacher in self.teachers:

@@ -43,7 +43,10 @@ class Muon(torch.optim.Optimizer):
         return [self.state[weight][name] for weight in weights]
 
     def _muon(self, weights: list[Any], group: dict[str, Any]) -> None:
-        gradients, momenta = [weight.grad for weight in weights], self._kept(weights, "momentum", torch.zeros_like)
+        gradients, momenta = (
+            [weight.grad for weight in weights],
+            self._kept(weights, "momentum", torch.zeros_like),
+        )
         torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
         directions = torch._foreach_lerp(gradients, momenta, group["momentum"])
         # A matrix's columns may come in any order, so each is taken as it lies in memory, without a copy.
@@ -53,7 +56,9 @@ class Muon(torch.optim.Optimizer):
             matrix = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
             by_shape[matrix.shape].append(matrix)
         for (_, columns), matrices in by_shape.items():
-            torch._foreach_copy_(matrices, (orthogonalise(torch.stack(matrices)) * (0.2 * columns**0.5)).unbind())
+            torch._foreach_copy_(
+                matrices, (orthogonalise(torch.stack(matrices)) * (0.2 * columns**0.5)).unbind()
+            )
         torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
         torch._foreach_add_(weights, directions, alpha=-group["lr"])
 

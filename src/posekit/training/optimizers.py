@@ -47,7 +47,8 @@ def build_optimizer(network: PoseNetwork, options: DictConfig) -> torch.optim.Op
 def _groups(network: PoseNetwork, options: DictConfig) -> list[dict[str, Any]]:
     layers = backbone_layers(network)
     rates = {
-        weight: options.backbone_lr * options.early_lr ** (1 - depth * DEPTH_BANDS // len(layers) / (DEPTH_BANDS - 1))
+        weight: options.backbone_lr
+        * options.early_lr ** (1 - depth * DEPTH_BANDS // len(layers) / (DEPTH_BANDS - 1))
         for depth, layer in enumerate(layers)
         for weight in layer.parameters(recurse=False)
     }
@@ -60,6 +61,11 @@ def _groups(network: PoseNetwork, options: DictConfig) -> list[dict[str, Any]]:
             orthogonal = weight.ndim in (2, 4) and min(weight.shape[:2]) >= 8 and name not in outputs
             groups[rates.get(weight, 1.0), decays, orthogonal and options.kind == "muon"].append(weight)
     return [
-        {"params": weights, "rate": rate, "weight_decay": options.weight_decay * decays, "orthogonal": orthogonal}
+        {
+            "params": weights,
+            "rate": rate,
+            "weight_decay": options.weight_decay * decays,
+            "orthogonal": orthogonal,
+        }
         for (rate, decays, orthogonal), weights in groups.items()
     ]

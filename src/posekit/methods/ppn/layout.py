@@ -25,7 +25,9 @@ def layout_of(parts: Parts, architecture: PpnArchitecture) -> Layout:
     joints = parts.names[1:]
     channels: dict[str, list[str]] = {"response": list(parts.names), "offset": along_axes(parts.names)}
     if architecture.links == "window":
-        limbs = [f"{parts.names[parent]} {joint}" for parent, joint in zip(parts.parents, joints, strict=True)]
+        limbs = [
+            f"{parts.names[parent]} {joint}" for parent, joint in zip(parts.parents, joints, strict=True)
+        ]
         channels["iou"] = list(parts.names)
         channels["size"] = along_axes(parts.names)
         channels["limb"] = [f"{cell} {limb}" for limb in limbs for cell in range(architecture.window**2)]

@@ -82,7 +82,9 @@ def _person_terms(fields: Fields, boxes: Boxes, sigmas: Tensor, stride: int, opt
     log_extent = fields["size"][:, :, 0]
     unit = (log_extent.detach().clamp(-4, 4).exp() * (PERSON_UNIT / stride)).mean(1, keepdim=True)
     box_errors = (log_extent - (extent * (stride / PERSON_UNIT)).log()).abs()
-    box_errors = box_errors + 2 * (fields["offset"][:, :, 0] * unit - centres[:, :, 0]).abs() / extent.clamp(min=2)
+    box_errors = box_errors + 2 * (fields["offset"][:, :, 0] * unit - centres[:, :, 0]).abs() / extent.clamp(
+        min=2
+    )
     tolerance = 2 * sigmas[:, None, None] * (AREA_PER_BOX * extent.prod(1, keepdim=True)).sqrt()
     squared = ((fields["limb"] * unit[:, None] - centres[:, :, 1:]).square().sum(1) + 1e-4) / tolerance**2
     oks = ((-squared.detach() / 2).clamp(min=-20).exp() * labelled).sum(1) / labelled.sum(1).clamp(min=1)
@@ -97,13 +99,17 @@ def _person_terms(fields: Fields, boxes: Boxes, sigmas: Tensor, stride: int, opt
     }
 
 
-def _true_proposals(fields: Fields, boxes: Boxes, owners: Tensor, stride: int) -> tuple[Tensor, Tensor, Tensor]:
+def _true_proposals(
+    fields: Fields, boxes: Boxes, owners: Tensor, stride: int
+) -> tuple[Tensor, Tensor, Tensor]:
     """Each cell's true offset, the square roots of its true size, and the IoU of its predicted box."""
     offsets = at_owners(boxes.centres, owners) - cell_middles(owners.shape[-2:], owners.device)[:, None]
     sizes = at_owners(boxes.sizes, owners)
     predicted = fields["size"].detach().square() * (SIZE_UNIT / stride)
     apart = (offsets - fields["offset"].detach()).abs()
-    overlap = torch.minimum((sizes + predicted) / 2 - apart, torch.minimum(sizes, predicted)).clamp(min=0).prod(1)
+    overlap = (
+        torch.minimum((sizes + predicted) / 2 - apart, torch.minimum(sizes, predicted)).clamp(min=0).prod(1)
+    )
     iou = overlap / (sizes.prod(1) + predicted.prod(1) - overlap)
     return offsets, (sizes * (stride / SIZE_UNIT)).sqrt(), iou
 

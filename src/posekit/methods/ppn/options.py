@@ -24,7 +24,11 @@ class PpnArchitecture:
     """"squared": Eq. 4 on linear outputs. "entropy": Gaussian targets on logits, which learn faster."""
 
     def __post_init__(self) -> None:
-        choices = {"neck": ("paper", "pyramid"), "links": ("window", "vector"), "loss": ("squared", "entropy")}
+        choices = {
+            "neck": ("paper", "pyramid"),
+            "links": ("window", "vector"),
+            "loss": ("squared", "entropy"),
+        }
         for option, allowed in choices.items():
             if getattr(self, option) not in allowed:
                 raise PosekitError(f"model.architecture.{option} must be one of {', '.join(allowed)}.")

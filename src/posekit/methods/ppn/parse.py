@@ -35,7 +35,9 @@ class WindowDecoder(Decoder):
 
     def _boxes(self, cells: Array, fields: Array) -> tuple[Array, Array]:
         """Centres and sizes, (2, T, M), in cells."""
-        offsets, roots = (at_proposals(fields[self.layout.fields[name]], cells) for name in ("offset", "size"))
+        offsets, roots = (
+            at_proposals(fields[self.layout.fields[name]], cells) for name in ("offset", "size")
+        )
         sizes = roots * roots * (SIZE_UNIT / self.architecture.stride)
         return cell_middles(cells, fields.shape[2]) + offsets, sizes
 
@@ -90,7 +92,10 @@ class WindowDecoder(Decoder):
     def _poses(self, proposals: Proposals, chosen: Array, fields: Array, threshold: float) -> Poses:
         targets, found = np.arange(len(chosen))[:, None], chosen >= 0
         centres, sizes = self._boxes(proposals.cells[targets, chosen], fields)
-        points, scores = to_pixels(centres, self.architecture.stride), proposals.scores[targets, chosen] * found
+        points, scores = (
+            to_pixels(centres, self.architecture.stride),
+            proposals.scores[targets, chosen] * found,
+        )
         if not found.all():
             for part in self.parts.order:  # a lost joint still needs a place: its parent's is the best guess
                 np.copyto(points[part], points[self.parts.parents[part - 1]], where=~found[part, :, None])

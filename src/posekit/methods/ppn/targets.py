@@ -48,10 +48,14 @@ class TrueBoxes(nn.Module):
         state = batch.state[:, :, self.from_joints].amin(3)
         labelled, known = state == LABELLED, (state != UNKNOWN) | ~present
         if self.on_head:
-            segment = (xy[:, :, MPII.names.index("head_top")] - xy[:, :, MPII.names.index("neck")]).norm(dim=-1)
+            segment = (xy[:, :, MPII.names.index("head_top")] - xy[:, :, MPII.names.index("neck")]).norm(
+                dim=-1
+            )
             guess = HEAD_SEGMENT_PER_HEAD_SIZE * batch.head_sizes / self.stride
             guess = torch.where(guess > 0, guess, HEAD_SEGMENT_PER_BOX * extent.amax(-1))
-            segment = torch.where(labelled[..., 0], segment, guess).clamp(min=0.05)[..., None].expand_as(extent)
+            segment = (
+                torch.where(labelled[..., 0], segment, guess).clamp(min=0.05)[..., None].expand_as(extent)
+            )
             person, part = 2 * segment, segment / 2
         else:
             centres[:, :, 0], labelled[..., :1] = middle, present

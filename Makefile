@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+POSEKIT := $(BIN)/posekit
+RUNS ?= runs
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test lint format gpu-check slurm-check
+
+help: ## list these targets
+	@grep -hE '^[a-z0-9_-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "%-16s %s\n", $$1, $$2}'
+
+install: .venv/.installed ## make .venv with all that the tests need
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install ## train on generated figures, then score, export and draw
+	$(POSEKIT) figures $(RUNS)/figures
+	$(POSEKIT) train --data $(RUNS)/figures --out $(RUNS)/demo experiment=demo
+	$(POSEKIT) export $(RUNS)/demo
+	$(POSEKIT) evaluate $(RUNS)/demo/model.onnx --data $(RUNS)/figures
+	$(POSEKIT) predict $(RUNS)/figures/val --model $(RUNS)/demo/model.onnx --out $(RUNS)/demo/predictions
+	@echo "Look at $(RUNS)/demo/validation.jpg"
+
+test: install ## run the tests; POSEKIT_TEST_DATA names the reference data
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
+
+lint: install ## ruff, mypy and import-linter
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install ## format the code and sort its imports
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format
+
+gpu-check: install ## the CUDA tests and benchmarks
+	$(BIN)/python -m pytest -m cuda tests/inference/test_loading.py tests/inference/test_torch_runtime.py tests/training/test_cuda.py
+	$(BIN)/python -m posekit.benchmarks.gpu
+
+include experiments/targets.mk

@@ -1,0 +1,11 @@
+# @package _global_
+# `make demo`. It starts from the bundled weights of ppn_fast, so it needs no download.
+defaults:
+  - override /model: ppn_fast
+  - override /data: figures
+
+size: 128
+batch_size: 16
+schedule: {steps: 500}
+optimizer: {lr: 0.005}
+trainer: {validations: 2}

@@ -1,0 +1,91 @@
+import pickle
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from posekit.core.skeleton import Skeleton
+from posekit.datasets.subsets import with_skeleton
+from posekit.media.photos import write_photo
+from posekit.sampling.augmentation import Augmentation
+from posekit.sampling.crops import Crops
+from posekit.sampling.sample import ABSENT, LABELLED, UNKNOWN
+from posekit.sampling.scenes import Scenes
+
+SKELETON = Skeleton.create(["left_hand", "right_hand", "head"])
+JOINTS = np.array([[380.3, 360.6], [240.8, 350.2], [300.5, 220.4]])
+MOVES = Augmentation(zoom=(0.7, 1.3), degrees=60, shift=0.05, mirror=0.5)
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory, labelled):
+    """Photos with a blob on each joint, in that joint's colour channel."""
+    rows, columns = np.mgrid[:640, :640]
+    blobs = [255 * np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / 128) for x, y in JOINTS]
+    file = tmp_path_factory.mktemp("marked") / "photo.png"
+    write_photo(file, np.dstack(blobs).round().astype(np.uint8))
+    boxes = np.array([[200.0, 180, 420, 400]] * 4)
+    return labelled(SKELETON, [JOINTS[None]] * 4, files=np.array([str(file)] * 4), boxes=boxes)
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "options"),
+    [
+        (Crops, (96, 128), MOVES),
+        (Scenes, (192, 192), MOVES),
+        (Scenes, (256, 256), replace(MOVES, person_size=70, mosaic=1.0)),
+    ],
+)
+def test_marks_and_keypoints_still_coincide(marked, kind, size, options):
+    samples, sides, errors = kind([marked], [1], size, options, seed=0), set(), []
+    for number in range(30):
+        sample = samples[number]
+        for xy in sample.xy[(sample.state == LABELLED).all(1)]:
+            if np.linalg.norm(xy[0] - xy[1]) < 30 or (sample.state == ABSENT).any():
+                continue
+            sides.add(mirrored := sample.image[round(xy[0, 1]), round(xy[0, 0])].argmax() == 1)
+            assert xy[0, 0] > xy[1, 0]  # whatever its colour, a left hand stays a left hand
+            for point, channel in zip(xy, [1, 0, 2] if mirrored else [0, 1, 2], strict=True):
+                near = np.hypot(*(np.mgrid[: size[1], : size[0]] - point[::-1, None, None])) < 8
+                moments = cv2.moments(np.float32(near * (sample.image[..., channel] - 130.0).clip(0)))
+                errors.append(
+                    np.abs([moments["m10"], moments["m01"]] / np.float64(moments["m00"]) - point).max()
+                )
+    assert np.quantile(errors, 0.95) < 0.25 and max(errors) < 1.5  # a tile's edge can cut a blob
+    assert sides == {True, False}
+
+
+@pytest.mark.parametrize("kind", [Crops, Scenes])
+def test_a_sample_depends_on_its_seed_and_number_alone(marked, kind):
+    options = replace(MOVES, colour=1.0, blur=0.5, cutout=0.5, mosaic=0.5, half_body=0.3, empty=0.2)
+    samples, other = (kind([marked], [1], (64, 64), options, seed) for seed in (0, 1))
+    forwards = [samples[number].image.tobytes() for number in range(12)]
+    samples.photos[0].keep_in_memory()
+    for same in (samples, pickle.loads(pickle.dumps(samples))):
+        assert [same[number].image.tobytes() for number in reversed(range(12))] == forwards[::-1]
+    assert len({*forwards, *(other[number].image.tobytes() for number in range(12))}) == 24
+
+
+def test_colour_changes_differ_between_epochs(marked):
+    samples = Scenes([marked], [1], (64, 64), Augmentation(colour=1.0), 0)
+    assert len({samples[number].image.tobytes() for number in range(12)}) == 12
+
+
+def test_crowds_and_bystanders_are_not_background(marked):
+    crowded = replace(marked, crowd=np.array([True, True, True, False]))
+    sample = Scenes([crowded], [1], (128, 128), Augmentation(), 0).compose(0, 0, np.random.default_rng(0))
+    assert not sample.state.any() and not sample.trusted[5:10, 5:10].any() and sample.trusted[:4].all()
+    sample = Scenes([replace(marked, everyone_labelled=False)], [1], (128, 128), Augmentation(), 0)[0]
+    assert sample.trusted[5:10, 5:10].all() and not sample.trusted[:3].any()
+
+
+def test_a_joint_that_a_set_never_labels_is_unknown(marked):
+    wider = with_skeleton(marked, Skeleton.create(["tail", "head"]))
+    assert Crops([wider], [1], (64, 64), Augmentation(), 0)[0].state.tolist() == [[UNKNOWN, LABELLED]]
+
+
+def test_a_skeleton_without_sides_is_never_mirrored(marked):
+    sideless = replace(marked, skeleton=Skeleton.create(["1", "2", "3"]))
+    sample = Crops([sideless], [1], (64, 64), Augmentation(mirror=1.0), 0)[0]
+    assert sample.xy[0, 0, 0] > sample.xy[0, 1, 0]

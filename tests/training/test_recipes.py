@@ -1,0 +1,50 @@
+import pytest
+import torch
+
+from posekit.datasets.load import load_dataset
+from posekit.inference.networks import load_network
+from posekit.training.config import compose_config, shipped_folder
+from posekit.training.request import Request
+from posekit.training.run import run_training, train
+
+QUICK = [
+    "steps=2",
+    "batch_size=2",
+    "data.limit=4",
+    "data.repeats=null",
+    "data.metric=null",
+    "logger=csv",
+    "trainer.validations=1",
+]
+
+
+@pytest.mark.parametrize(
+    "recipe", sorted(file.stem for file in (shipped_folder("conf") / "experiment").iterdir())
+)
+def test_every_recipe_trains(tmp_path, recipe):
+    overrides = [f"experiment={recipe}", *QUICK, "size=64", "augment.crop=null"]
+    config = compose_config(overrides)
+    overrides.append("backbone=test_resnet" if config.backbone else "model.architecture.blocks=1")
+    run = train("figures", overrides, tmp_path, init="random")
+    assert load_network(run.folder / "last.ckpt").spec.skeleton == load_dataset("figures").skeleton
+
+
+def test_a_teacher_changes_what_is_learned_and_stays_out_of_the_checkpoint(tmp_path):
+    config = compose_config(["model=mpn_fast", "backbone=test_resnet", "size=64", *QUICK])
+    alone = run_training(config, Request(("figures",), tmp_path / "alone", "random")).folder
+    taught = run_training(config, Request(("figures",), tmp_path / "taught", "random", str(alone))).folder
+    first, second = (torch.load(folder / "last.ckpt")["state_dict"] for folder in (alone, taught))
+    assert first.keys() == second.keys()
+    assert not torch.equal(first["network.head.predict.weight"], second["network.head.predict.weight"])
+
+
+def test_frozen_layers_keep_their_weights_and_statistics(tmp_path):
+    def trained(name, *extra):
+        overrides = ["backbone=test_resnet", "size=64", "optimizer.frozen=0.5", *QUICK, *extra]
+        return load_network(
+            train("figures", overrides, tmp_path / name, "random").folder / "last.ckpt"
+        ).backbone.trunk
+
+    start, end = trained("start", "optimizer.lr=0"), trained("end")
+    assert torch.equal(start.conv1[0].weight, end.conv1[0].weight) and not end.bn1.running_mean.any()
+    assert not torch.equal(start.layer4[0].conv2.weight, end.layer4[0].conv2.weight)
