@@ -59,4 +59,5 @@ hydra:
   run:
     dir: .
   sweep:
+    dir: ${oc.env:POSEKIT_SWEEP_DIR,runs/.sweeps}  # for the launcher's own files; --out sets it
     subdir: .

@@ -1,4 +1,2 @@
 # @package _global_
-ablation: no_global
-model:
-  decoding: {use_global: false}
+ablation: no_global  # changes the score, not the weights: see methods/ppn/options.py

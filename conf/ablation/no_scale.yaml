@@ -1,4 +1,2 @@
 # @package _global_
-ablation: no_scale
-model:
-  decoding: {use_scale: false}
+ablation: no_scale  # changes the score, not the weights: see methods/ppn/options.py

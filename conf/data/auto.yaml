@@ -2,6 +2,7 @@
 path: null       # used when there is no --data
 published: null  # where a missing data set can be had
 metric: null     # the data set's own
+split: null      # the one to score: val, or else test
 repeats: null    # how often an epoch shows each --data, such as [3, 1, 1]
 set_aside: auto  # the share of the training photos to validate on; auto is 0.1 without a val or test split
 limit: null      # at most this many photos of each split, for a quick try

@@ -1,3 +1,4 @@
-# metrics.csv only.
-wandb: false
-every: 10  # steps
+defaults:
+  - wandb
+
+wandb: false  # metrics.csv only

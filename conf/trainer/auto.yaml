@@ -1,7 +1,8 @@
 # Nothing here is part of a run's identity.
 accelerator: auto  # CUDA, then Apple's MPS, then the CPU
-devices: 1
+devices: 1         # of each node: a count, auto for all, or a list of GPUs
 nodes: 1
+parallel: 1        # how many of a sweep's jobs run at once; auto is one for each GPU
 precision: auto    # mixed on CUDA, 32-true elsewhere
 cuda_graph: true   # on one GPU, replay the forward and backward pass as one graph
 workers: auto

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from posekit.inference.loading import load
     from posekit.inference.streaming import Prediction, predict
     from posekit.media.draw import draw_poses
+    from posekit.training.run import train
 
 __all__ = [
     "Estimator",
@@ -36,6 +37,7 @@ __all__ = [
     "evaluate",
     "load",
     "predict",
+    "train",
 ]
 
 # Imported on first use, so that `posekit --help` need not wait for NumPy.
@@ -49,6 +51,7 @@ _HOMES = {
     "predict": "inference.streaming",
     "Prediction": "inference.streaming",
     "draw_poses": "media.draw",
+    "train": "training.run",
 }
 
 

@@ -1,5 +1,6 @@
-"""Any timm model as a source of feature maps."""
+"""Any timm model, or a user's own class, as a source of feature maps."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,13 @@ from torch.nn import functional
 
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size
+from posekit.methods.plugins import import_plugin, names_class
 
 Pretrained = bool | Path
 """Whether to download the backbone's published weights, or a local file that holds them."""
+
+# The classifier's weights are left over on purpose.
+logging.getLogger("timm.models._builder").addFilter(lambda line: "Unexpected keys" not in line.getMessage())
 
 
 class Normalise(nn.Module):
@@ -42,7 +47,7 @@ def _published_config(name: str) -> Any:
 
 
 def needs_fixed_size(name: str) -> bool:
-    return bool(_published_config(name).fixed_input_size)
+    return not names_class(name) and bool(_published_config(name).fixed_input_size)
 
 
 class Backbone(nn.Module):
@@ -50,9 +55,22 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, size: Size, finest: int, pretrained: Pretrained = False) -> None:
         super().__init__()
+        self.trunk_size: tuple[int, int] | None = None
+        self.channels_come_last = False
+        if names_class(name):
+            self._take_plugin(name, size, finest, pretrained)
+        else:
+            self._take_from_timm(name, size, finest, pretrained)
+
+    def _take_plugin(self, name: str, size: Size, finest: int, pretrained: Pretrained) -> None:
+        self.normalise, self.trunk = Normalise(), _create_plugin(name, size, pretrained)
+        wanted = max(1, sum(stride >= finest for stride in self.trunk.strides))
+        self.channels: list[int] = list(self.trunk.channels)[-wanted:]
+        self.strides: list[int] = list(self.trunk.strides)[-wanted:]
+
+    def _take_from_timm(self, name: str, size: Size, finest: int, pretrained: Pretrained) -> None:
         config = _published_config(name)
         options: dict[str, Any] = {"features_only": True}
-        self.trunk_size: tuple[int, int] | None = None
         if config.fixed_input_size:
             options["img_size"] = (size[1], size[0])
         with torch.device("meta"):
@@ -65,16 +83,46 @@ class Backbone(nn.Module):
         levels = [level for stride, level in last_at_stride.items() if stride >= finest] or [-1]
         self.normalise = Normalise(config.mean, config.std)
         self.trunk = _create(name, pretrained, out_indices=levels, **options)
-        self.channels: list[int] = self.trunk.feature_info.channels()
-        self.strides: list[int] = self.trunk.feature_info.reduction()
+        self.channels = self.trunk.feature_info.channels()
+        self.strides = self.trunk.feature_info.reduction()
         self.channels_come_last = getattr(self.trunk, "output_fmt", None) == "NHWC"
 
     def forward(self, images: Tensor) -> list[Tensor]:
         pixels = self.normalise(images)
         if self.trunk_size:
             pixels = functional.interpolate(pixels, self.trunk_size, mode="bilinear")
-        maps = self.trunk(pixels)
+        maps = list(self.trunk(pixels))[-len(self.strides) :]
         return [level.permute(0, 3, 1, 2) for level in maps] if self.channels_come_last else maps
+
+
+def _create_plugin(name: str, size: Size, pretrained: Pretrained) -> Any:
+    kind = import_plugin(name)
+    # The name may come from a model file, so nothing but a network layer is ever called.
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise PosekitError(f"The backbone {name} must be a subclass of torch.nn.Module.")
+    try:
+        trunk: Any = kind()
+        levels = zip(trunk.channels, trunk.strides, strict=True)
+        promised = [
+            (1, channels, -(-size[1] // stride), -(-size[0] // stride)) for channels, stride in levels
+        ]
+    except (TypeError, AttributeError, ValueError) as error:
+        raise PosekitError(
+            f"The backbone {name} must take no arguments, and have `channels` and `strides`: {error}"
+        ) from error
+    with torch.no_grad():
+        shapes = [tuple(level.shape) for level in trunk.eval()(torch.zeros(1, 3, size[1], size[0]))]
+    if shapes != promised or list(trunk.strides) != sorted(trunk.strides):
+        raise PosekitError(
+            f"The backbone {name} must return a list of maps, finest first, of the shapes {promised} "
+            f"that its `channels` and `strides` promise. It returns {shapes}."
+        )
+    if isinstance(pretrained, Path):
+        try:
+            timm.models.load_checkpoint(trunk, str(pretrained), weights_only=True)
+        except Exception as error:  # each file format raises its own kinds
+            raise PosekitError(f"Could not load {pretrained} into {name}: {error}") from error
+    return trunk.train()
 
 
 def _create(name: str, pretrained: Pretrained, **options: Any) -> Any:

@@ -4,15 +4,22 @@ Importing runs code, so a name from a model file is followed only with the user'
 """
 
 import hashlib
-import inspect
+import sys
 from collections.abc import Iterable
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
 from posekit.core.errors import PosekitError
 
 _allowed: set[str] = set()
+_imported_sources: dict[str, str] = {}
+
+
+def names_class(name: str | None) -> bool:
+    """Tells a plug-in from a timm name, such as resnet18.a1_in1k, by the capital after its last dot."""
+    module, _, attribute = (name or "").rpartition(".")
+    return attribute[:1].isupper() and all(part.isidentifier() for part in module.split("."))
 
 
 def allow(packages: Iterable[str]) -> None:
@@ -38,8 +45,21 @@ def import_plugin(name: str) -> Any:
 def source_fingerprint(name: str) -> str:
     """Covers the plug-in's whole package, since a change to a helper changes the model too."""
     import_plugin(name)
-    package = import_module(name.partition(".")[0])
-    folders = getattr(package, "__path__", [])
-    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
-    sources = (file.read_bytes() for file in files or [Path(inspect.getfile(package))])
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+    top = name.partition(".")[0]
+    if top == "__main__":
+        raise PosekitError(f"No other program could load {name}. Move it into a module of its own.")
+    package = import_module(top)
+    files = [
+        file for folder in getattr(package, "__path__", []) for file in sorted(Path(folder).rglob("*.py"))
+    ]
+    # Not the copies that editors keep, such as those in .ipynb_checkpoints.
+    files = [file for file in files if not (file.name.startswith(".") or file.parent.name.startswith("."))]
+    sources = (file.read_bytes() for file in files or [Path(str(package.__file__))])
+    fingerprint = hashlib.sha256(b"\0".join(sources)).hexdigest()[:16]
+    if _imported_sources.setdefault(top, fingerprint) != fingerprint:
+        # Edited during a sweep or in a notebook: the new run must not train the old code.
+        for module in [module for module in sys.modules if module.partition(".")[0] == top]:
+            del sys.modules[module]
+        invalidate_caches()
+        _imported_sources[top] = fingerprint
+    return fingerprint

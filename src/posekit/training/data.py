@@ -9,21 +9,20 @@ from itertools import count
 import cv2
 import numpy as np
 import torch
+from omegaconf import DictConfig
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from posekit.core.errors import PosekitError
 from posekit.sampling.sample import Sample
 from posekit.sampling.samples import Samples
+from posekit.training.signals import STOP_SIGNALS
 
 
 class Batches(Dataset[Sample[Tensor]]):
     """Item `step` is this rank's share of that step's global batch, so more ranks don't change a run."""
 
     def __init__(self, samples: Samples, batch_size: int, rank: int, ranks: int) -> None:
-        if batch_size % ranks:
-            raise PosekitError(f"batch_size={batch_size} can't be shared evenly among {ranks} devices.")
         self.samples, self.batch_size, self.rank, self.ranks = samples, batch_size, rank, ranks
 
     def __getitem__(self, step: int) -> Sample[Tensor]:
@@ -43,12 +42,13 @@ class Steps:
 
 
 class PoseData(LightningDataModule):
-    def __init__(self, samples: Samples, batch_size: int, workers: int | str, memory_gb: float) -> None:
+    def __init__(self, samples: Samples, batch_size: int, options: DictConfig) -> None:
+        """`options` is a config's `trainer`."""
         super().__init__()
-        self.samples, self.batch_size, self.workers, self.memory_gb = samples, batch_size, workers, memory_gb
+        self.samples, self.batch_size, self.options = samples, batch_size, options
 
     def setup(self, stage: str) -> None:
-        if sum(photos.decoded_bytes for photos in self.samples.photos) <= self.memory_gb * 1e9:
+        if sum(photos.decoded_bytes for photos in self.samples.photos) <= self.options.memory_gb * 1e9:
             for photos in self.samples.photos:
                 photos.keep_in_memory()
 
@@ -57,9 +57,10 @@ class PoseData(LightningDataModule):
         assert trainer is not None
         device = trainer.strategy.root_device.type
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        cores //= trainer.num_devices * (1 if self.options.parallel == "auto" else self.options.parallel)
         # On a CPU the network needs the cores, and one worker's interruptions stall all its threads.
-        suitable = cores // 8 if device == "cpu" else min(16, cores // trainer.num_devices - 1)
-        workers = max(0, suitable) if self.workers == "auto" else int(self.workers)
+        suitable = cores // 8 if device == "cpu" else min(16, cores - 1)
+        workers = max(0, suitable) if self.options.workers == "auto" else self.options.workers
         return DataLoader(
             Batches(self.samples, self.batch_size, trainer.global_rank, trainer.world_size),
             batch_size=None,
@@ -74,5 +75,5 @@ class PoseData(LightningDataModule):
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
     # A scheduler signals the whole process group, and a worker's death would raise before the save.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

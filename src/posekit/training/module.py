@@ -16,9 +16,10 @@ from posekit.inference.top_down import TopDown
 from posekit.inference.torch_runtime import TorchRuntime
 from posekit.methods.network import PoseNetwork
 from posekit.sampling.sample import Sample
+from posekit.training.config import plain
 from posekit.training.cuda_graph import GraphedPass, Terms
 from posekit.training.optimizers import build_optimizer, freeze
-from posekit.training.plan import Plan, plain
+from posekit.training.plan import Plan
 from posekit.training.schedule import rate_factor
 
 AVERAGE_WINDOW = 0.04

@@ -5,21 +5,25 @@ import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.datasets.subsets import fingerprint
-from posekit.inference.model_files import resolve_model
+from posekit.evaluation.cases import cases_of
+from posekit.inference.model_files import BUNDLED, resolve_model
 from posekit.methods import plugins
 from posekit.methods.backbone import needs_fixed_size
+from posekit.metrics.measure import checked_metric
 from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.crops import Crops
 from posekit.sampling.samples import Samples
 from posekit.sampling.scenes import Scenes
+from posekit.training.config import plain
 from posekit.training.fitting import input_size, run_length
+from posekit.training.records import Scoring
 from posekit.training.request import Request
 from posekit.training.schedule import Length
 from posekit.training.sources import Sources, read_sources
@@ -31,12 +35,15 @@ DEFAULT_THRESHOLD = 0.3
 @dataclass(frozen=True, eq=False)
 class Plan:
     config: DictConfig
+    request: Request
     sources: Sources
     spec: ModelSpec
     samples: Samples
     length: Length
     start: Start
     teacher: Path | None
+    scoring: Scoring
+    trusted: list[str]
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -56,7 +63,8 @@ class Plan:
             "batch_size": config.batch_size,
             "data": [fingerprint(split) for split in self.sources.train],
             "repeats": self.sources.repeats,
-            "init": self.start.fingerprint,
+            # By name, like ImageNet's weights: an upgrade of posekit must not orphan a run.
+            "init": "default" if self.start.file in BUNDLED.values() else self.start.fingerprint,
             "teacher": self.teacher and file_fingerprint(self.teacher),
             "plugins": [plugins.source_fingerprint(name) for name in plugin_names(spec)],
             "seed": config.seed,
@@ -64,53 +72,77 @@ class Plan:
         return json.loads(json.dumps(settings))
 
     @property
-    def identity(self) -> str:
-        return _digest(self.settings)
-
-    @property
     def variant(self) -> str:
         """The same for runs that differ only in their seed."""
         return f"{self.config.model.name}-{_digest(self.settings | {'seed': None})}"
 
+    @property
+    def folder(self) -> Path:
+        return self.request.folder(f"{self.variant}-seed{self.config.seed}")
+
+    @cached_property
+    def scored_fingerprint(self) -> str:
+        return fingerprint(self.sources.scored.splits[self.scoring.split])
+
+    @property
+    def scoring_name(self) -> str:
+        return _digest(asdict(self.scoring))
+
+    @property
+    def group(self) -> str:
+        """The same for jobs whose scores may be averaged."""
+        data, scoring = self.config.data, self.scoring
+        parts = [scoring.ablation != "full" and scoring.ablation, data.metric, data.split]
+        parts.append(scoring.decoding != self.spec.decoding and _digest(scoring.decoding))
+        return "-".join([self.variant, *filter(None, parts)])
+
 
 def plan_run(config: DictConfig, request: Request) -> Plan:
-    if not isinstance(config.batch_size, int) or config.batch_size < 1:
-        raise PosekitError(f"batch_size must be a positive whole number, and is {config.batch_size!r}.")
+    """`config` has been through `schema.checked`."""
     sources = read_sources(config.data, request)
+    metric = checked_metric(config.data.metric or sources.scored.metric)
+    cases_of(sources.scored.splits[sources.scored_split], metric)  # better to fail now than after training
+    scoring = Scoring(config.ablation, plain(config.model.decoding), metric, sources.scored_split)
     spec = ModelSpec(
         method=config.model.method,
         backbone=config.backbone,
         architecture=plain(config.model.architecture),
-        decoding=plain(config.model.decoding),
+        decoding=request.stored_decoding or scoring.decoding,
         skeleton=sources.scored.skeleton,
         size=input_size(config, sources.train[0]),
         threshold=DEFAULT_THRESHOLD if config.threshold == "auto" else float(config.threshold),
         fixed_size=config.backbone is not None and needs_fixed_size(config.backbone),
         training_data=sources.names,
     )
-    plugins.allow([*request.trust, *plugin_names(spec)])  # naming one in an override is the user's leave
+    trusted = [*request.trust, *plugin_names(spec)]  # naming one in an override is the user's leave
+    plugins.allow(trusted)
     kind = Scenes if spec.method == "ppn" else Crops
-    samples = kind(sources.train, sources.repeats, spec.size, Augmentation(**plain(config.augment)), config.seed)
+    samples = kind(
+        sources.train, sources.repeats, spec.size, Augmentation(**plain(config.augment)), config.seed
+    )
     if request.teacher and spec.method != "mpn":
         raise PosekitError("Only an MPN can learn from a --teacher.")
-    return Plan(
+    plan = Plan(
         config=config,
+        request=request,
         sources=sources,
         spec=spec,
         samples=samples,
         length=run_length(config, len(samples.items)),
         start=choose_start(request.init or config.init, spec),
         teacher=resolve_model(request.teacher, "refiner") if request.teacher else None,
+        scoring=scoring,
+        trusted=trusted,
     )
+    own = (plan.folder / "last.ckpt").resolve()
+    if any(file and file.resolve() == own for file in (plan.start.file, plan.teacher)):
+        raise PosekitError(f"The run would overwrite {own}, which it learns from. Choose another --out.")
+    return plan
 
 
 def plugin_names(spec: ModelSpec) -> list[str]:
     attention = spec.architecture.get("attention", "")
-    return [attention] if "." in attention else []
-
-
-def plain(node: DictConfig) -> dict[str, Any]:
-    return cast(dict[str, Any], OmegaConf.to_container(node, resolve=True))
+    return [attention] * ("." in attention) + [str(spec.backbone)] * plugins.names_class(spec.backbone)
 
 
 def _digest(value: Any) -> str:

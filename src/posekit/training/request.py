@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+RUNS = Path("runs")
 
 
 @dataclass(frozen=True)
@@ -15,5 +18,12 @@ class Request:
     skeleton_file: Path | None = None
     bystanders: bool = False
     trust: tuple[str, ...] = ()
-    sweep: bool = False
-    """One job of many, so that `out` is the parent of its folder."""
+    overrides: tuple[str, ...] = ()
+    """Those that made the config, for the record."""
+    sweep: str | None = None
+    """The id of the sweep whose job this is. Then `out` is the parent of the run's folder."""
+    stored_decoding: dict[str, Any] | None = None
+    """What the checkpoint describes itself with, if not the decoding that the job is scored with."""
+
+    def folder(self, name: str) -> Path:
+        return self.out if self.out and not self.sweep else (self.out or RUNS) / name

@@ -11,6 +11,9 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from posekit.core.errors import PosekitError
+from posekit.training.console import console
+from posekit.training.records import CONFIG, RESULT, RUN, Scored, read_json
+from posekit.training.request import Request
 
 
 @contextmanager
@@ -24,7 +27,8 @@ def replacing(target: Path) -> Iterator[IO[bytes]]:
             os.fsync(stream.fileno())
         partial.replace(target)
     except OSError as error:
-        raise PosekitError(f"Could not save {target}: {error.strerror}. The earlier save is intact.") from error
+        kept = " The earlier save is intact." if target.exists() else ""
+        raise PosekitError(f"Could not save {target}: {error.strerror}.{kept}") from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -33,49 +37,92 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoint = path / "last.ckpt"
+        self.metrics = path / "metrics.csv"
+        self.picture = path / "validation.jpg"
 
-    def read(self, name: str) -> dict[str, Any] | None:
-        file = self.path / name
-        try:
-            return json.loads(file.read_bytes()) if file.exists() else None
-        except ValueError as error:
-            raise PosekitError(f"{file} is damaged: {error}. Start again with --fresh.") from error
+    @property
+    def record(self) -> dict[str, Any]:
+        return read_json(self.path / RUN)
 
-    def write(self, name: str, content: dict[str, Any]) -> None:
+    @property
+    def scores(self) -> list[Scored]:
+        return [Scored.from_dict(entry) for entry in read_json(self.path / RESULT).get("scores", [])]
+
+    def note(self, **fields: Any) -> None:
+        """Add to run.json."""
+        if (updated := self.record | fields) != self.record:
+            self.write(RUN, json.dumps(updated, indent=2))
+
+    def add_score(self, scored: Scored, steps: int, minutes: float) -> None:
+        """It takes the place of one from the same scoring on labels that have changed since."""
+        scores = [entry.to_dict() for entry in self.scores if entry.scoring != scored.scoring]
+        scores.append(scored.to_dict())
+        result = {"score": scores[-1]["score"], "steps": steps, "minutes": minutes, "scores": scores}
+        self.write(RESULT, json.dumps(result, indent=2))
+
+    def write(self, name: str, text: str) -> None:
         with replacing(self.path / name) as stream:
-            stream.write(json.dumps(content, indent=2).encode())
+            stream.write(text.encode())
 
     @contextmanager
-    def claimed(self, settings: dict[str, Any], fresh: bool) -> Iterator[None]:
-        """Hold the folder for a run of these settings. `fresh` moves an earlier run aside."""
+    def claimed(self, settings: dict[str, Any], request: Request) -> Iterator[None]:
+        """Hold the folder for a run of these settings."""
+        if self.path.is_file():
+            raise PosekitError(f"{self.path} is a file, and --out names a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self.path / ".lock")
         try:
-            lock.acquire()
+            lock.acquire(timeout=0)
         except Timeout as error:
-            raise PosekitError(f"Another process is training in {self.path}. Wait, or use another --out.") from error
+            if not request.sweep:
+                raise PosekitError(
+                    f"Another process is training in {self.path}. Wait, or use another --out."
+                ) from error
+            console.print(f"Waiting for the job that is at work in {self.path}.")
+            lock.acquire(poll_interval=0.5)
         try:
-            if fresh:
+            # A sweep starts each run afresh once, however many jobs share it or are requeued.
+            if request.fresh and not (request.sweep and self._sweep() == request.sweep):
                 self._move_aside()
             self._check_identity(settings)
             yield
         finally:
             lock.release()
 
+    def _sweep(self) -> str | None:
+        try:
+            return self.record.get("sweep")
+        except PosekitError:
+            return None  # --fresh is the cure for a damaged record
+
     def _move_aside(self) -> None:
-        names = ("run.json", "config.yaml", "last.ckpt", "result.json", "metrics.csv", "validation.jpg", "wandb")
-        if earlier := [self.path / name for name in names if (self.path / name).exists()]:
+        entries = [self.checkpoint, self.metrics, self.picture]
+        entries += [self.path / name for name in (RESULT, CONFIG, "wandb", RUN)]
+        if earlier := [entry for entry in entries if entry.exists()]:
             aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
             aside.mkdir()
             for entry in earlier:
                 entry.rename(aside / entry.name)
 
     def _check_identity(self, settings: dict[str, Any]) -> None:
-        if not self.checkpoint.exists():
-            return  # nothing was learned yet, so nothing can be lost
-        earlier = (self.read("run.json") or {}).get("settings", {})
-        if differing := [name for name, value in settings.items() if earlier.get(name) != value]:
+        earlier = self.record.get("settings")
+        if earlier == settings:
+            return
+        if earlier is None:
+            if taken := [
+                name
+                for name in (RUN, RESULT, CONFIG, "last.ckpt", "metrics.csv")
+                if (self.path / name).exists()
+            ]:
+                raise PosekitError(
+                    f"{self.path} is no run, but holds a {taken[0]}. "
+                    "Choose another --out, or pass --fresh to move it aside."
+                )
+        elif self.checkpoint.exists() or self.scores:
+            differing = [name for name in settings | earlier if earlier.get(name) != settings.get(name)]
             raise PosekitError(
                 f"{self.path} holds another run, which differs in: {', '.join(differing)}. "
                 "Choose another --out, or pass --fresh to move it aside."
             )
+        else:
+            self._move_aside()  # it never saved, so the corrected command needn't ask

@@ -1,18 +1,24 @@
 """The photos that a run trains and validates on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
+from posekit.datasets.checks import ready_for_training
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.load import load_dataset
 from posekit.datasets.subsets import select_photos, set_aside, with_skeleton
 from posekit.training.request import Request
 
 SET_ASIDE = 0.1
+
+_remembered: ContextVar[dict[tuple[Any, ...], Dataset]] = ContextVar("datasets")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,26 +33,48 @@ class Sources:
     notes: list[str]
 
 
+@contextmanager
+def remembering_datasets() -> Iterator[None]:
+    """For the length of a sweep, each data set is read and checked once."""
+    token = _remembered.set({})
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
 def read_sources(options: DictConfig, request: Request) -> Sources:
     datasets = [_read(path, options, request) for path in request.data or [_configured_path(options)]]
     notes = [note for dataset in datasets for note in dataset.notes]
     first, scored_split = _with_validation(datasets[0], options.set_aside, notes)
-    train = [with_skeleton(_training_split(dataset), first.skeleton) for dataset in (first, *datasets[1:])]
+    if options.split and options.split != scored_split:
+        if options.split not in first.splits:
+            raise PosekitError(
+                f"data.split={options.split}, but {first.name} has only {' and '.join(first.splits)}."
+            )
+        if options.split != "val":  # the name says whether val is the set's own
+            first = replace(first, name=datasets[0].name)
+        scored_split = options.split
+    train = [with_skeleton(dataset.splits["train"], first.skeleton) for dataset in (first, *datasets[1:])]
     for dataset, split in zip(datasets[1:], train[1:], strict=True):
         if not split.known_joints.any():
-            raise PosekitError(f"{dataset.name} shares no joint name with {first.name}, so they can't be mixed.")
-        notes.append(f"{dataset.name} labels {split.known_joints.sum()} of {first.name}'s {len(first.skeleton)} joints.")
+            raise PosekitError(
+                f"{dataset.name} shares no joint name with {first.name}, so they can't be mixed."
+            )
+        notes.append(f"{dataset.name} labels {split.known_joints.sum()} of the {len(first.skeleton)} joints.")
     repeats = list(options.repeats or [1] * len(train))
-    if len(repeats) != len(train) or not all(isinstance(times, int) and times > 0 for times in repeats):
-        raise PosekitError(f"data.repeats needs a positive whole number for each of the {len(train)} data sets.")
-    if not first.skeleton.can_mirror:
-        notes.append("Mirroring is off: the names don't tell left from right. Give flip pairs in a skeleton file.")
+    if len(repeats) != len(train):
+        raise PosekitError(
+            f"data.repeats needs a positive whole number for each of the {len(train)} data sets."
+        )
     return Sources([dataset.name for dataset in datasets], train, repeats, first, scored_split, notes)
 
 
 def _configured_path(options: DictConfig) -> str:
     if options.path is None:
-        raise PosekitError("Name the labelled photos with `--data PATH`, or try generated ones with `data=figures`.")
+        raise PosekitError(
+            "Name the labelled photos with `--data PATH`, or try generated ones with `data=figures`."
+        )
     if options.published and not Path(options.path).exists():
         raise PosekitError(
             f"There is no folder {options.path}. The data set is published at {options.published}. "
@@ -56,29 +84,30 @@ def _configured_path(options: DictConfig) -> str:
 
 
 def _read(path: str, options: DictConfig, request: Request) -> Dataset:
-    dataset = load_dataset(path, request.category, request.skeleton_file, request.bystanders)
-    if options.limit is None:
-        return dataset
-    chosen = {name: np.arange(min(options.limit, len(split))) for name, split in dataset.splits.items()}
-    return replace(dataset, splits={name: select_photos(dataset.splits[name], chosen[name]) for name in chosen})
-
-
-def _training_split(dataset: Dataset) -> Split:
-    if "train" not in dataset.splits:
-        raise PosekitError(f"{dataset.name} has no training split, only {' and '.join(dataset.splits)}.")
-    return dataset.splits["train"]
+    remembered, key = _remembered.get({}), (path, options.limit)
+    if key not in remembered:
+        dataset = load_dataset(path, request.category, request.skeleton_file, request.bystanders)
+        if options.limit is not None:
+            first = slice(options.limit)
+            dataset = replace(
+                dataset, splits={name: select_photos(split, first) for name, split in dataset.splits.items()}
+            )
+        remembered[key] = ready_for_training(dataset)
+    return remembered[key]
 
 
 def _with_validation(dataset: Dataset, share: float | str, notes: list[str]) -> tuple[Dataset, str]:
-    held_out = [name for name in ("val", "test") if name in dataset.splits and dataset.splits[name].posed.any()]
+    held_out = [
+        name for name in ("val", "test") if name in dataset.splits and dataset.splits[name].posed.any()
+    ]
     if share == "auto" and held_out:
         return dataset, held_out[0]
     if share == 0:
         return dataset, "train"
-    train, val = set_aside(_training_split(dataset), SET_ASIDE if share == "auto" else float(share))
+    train, val = set_aside(dataset.splits["train"], SET_ASIDE if share == "auto" else float(share))
     if not val.posed.any() or not train.posed.any():
         notes.append("Too few photos to set any aside, so the score is that of the training photos.")
         return dataset, "train"
     notes.append(f"{len(val)} of {dataset.name}'s training photos are set aside for validation.")
     name = f"{dataset.name} (set aside from train)"
-    return replace(dataset, name=name, splits={"train": train, "val": val}), "val"
+    return replace(dataset, name=name, splits=dataset.splits | {"train": train, "val": val}), "val"

@@ -12,6 +12,7 @@ from posekit.inference.model_files import read_spec, resolve_model
 from posekit.inference.networks import load_network
 from posekit.methods.build import build_network
 from posekit.methods.network import PoseNetwork
+from posekit.methods.plugins import names_class
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def file_fingerprint(file: Path) -> str:
 
 def choose_start(init: str, spec: ModelSpec) -> Start:
     role = "refiner" if spec.method == "mpn" else "finder"
-    if spec.backbone is None and init in ("auto", "imagenet"):
+    if (spec.backbone is None or names_class(spec.backbone)) and init in ("auto", "imagenet"):
         return Start("random")
     if init in ("random", "imagenet"):
         return Start(init)
@@ -54,8 +55,8 @@ def starting_network(start: Start, spec: ModelSpec) -> tuple[PoseNetwork, str]:
     network, source = build_network(spec), load_network(start.file)
     if (source.spec.method, source.spec.backbone) != (spec.method, spec.backbone):
         raise PosekitError(
-            f"{start.file} is a {source.spec.method} on {source.spec.backbone}, but this run trains a {spec.method} "
-            f"on {spec.backbone}. Choose the same model= and backbone=, or another --init."
+            f"{start.file} is a {source.spec.method} on {source.spec.backbone}, but this run trains "
+            f"a {spec.method} on {spec.backbone}. Choose the same model= and backbone=, or another --init."
         )
     _carry_over(source, network)
     kept = [name for name in spec.skeleton.names if name in source.spec.skeleton.names]

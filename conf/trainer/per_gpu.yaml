@@ -1,0 +1,4 @@
+defaults:
+  - auto
+
+parallel: auto  # with -m, one job on each GPU

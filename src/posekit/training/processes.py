@@ -1,0 +1,108 @@
+"""Child processes, for the ranks of one run or the parallel jobs of a sweep."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+import cv2
+import torch
+
+from posekit.core.errors import PosekitError
+from posekit.training.signals import STOP_SIGNALS, Interrupted, StopRequest
+
+
+def start_method() -> str:
+    """A fork saves importing everything again, but CUDA doesn't survive one."""
+    return "fork" if sys.platform == "linux" and not torch.cuda.is_available() else "spawn"
+
+
+class Children:
+    """Each sits in a numbered slot. They get the parent's stop signals, and don't outlive it."""
+
+    def __init__(self) -> None:
+        self.running: dict[int, tuple[Any, Connection]] = {}
+        self.stop = StopRequest(self._pass_on)
+
+    @contextmanager
+    def supervised(self) -> Iterator[None]:
+        with self.stop.listening():
+            try:
+                yield
+            finally:
+                for process, _ in self.running.values():
+                    process.kill()
+                    process.join()
+
+    def start(self, slot: int, work: Callable[[], Any]) -> None:
+        context: Any = multiprocessing.get_context(start_method())
+        receiver, sender = context.Pipe(duplex=False)
+        process = context.Process(target=_serve, args=(work, sender))
+        process.start()
+        sender.close()
+        self.running[slot] = process, receiver
+        if self.stop.signal:
+            self._pass_on(self.stop.signal)
+
+    def next_done(self, timeout: float | None = None) -> tuple[int, Any] | None:
+        """A slot, with what its work returned or raised."""
+        ready = wait([receiver for _, receiver in self.running.values()], timeout)
+        for slot, (process, receiver) in self.running.items():
+            if receiver in ready:
+                outcome = None
+                with receiver, suppress(EOFError):
+                    outcome = receiver.recv()
+                process.join()
+                del self.running[slot]
+                return slot, self._silent_end(process.exitcode) if outcome is None else outcome
+        return None
+
+    def _silent_end(self, status: int) -> PosekitError:
+        if self.stop.signal:
+            return Interrupted(self.stop.signal)
+        how = (
+            f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        )
+        return PosekitError(f"A training process {how}. The same command goes on from the last save.")
+
+    def _pass_on(self, number: int) -> None:
+        for process, _ in self.running.values():
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, number if number in STOP_SIGNALS else signal.SIGTERM)
+
+
+def portable(error: Exception) -> Exception:
+    """The same complaint, in a form that survives pickling."""
+    if isinstance(error, Interrupted):
+        return error
+    if isinstance(error, PosekitError | OSError):
+        return PosekitError(str(error))
+    return RuntimeError("".join(traceback.format_exception(error)))
+
+
+def _serve(work: Callable[[], Any], sender: Connection) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    # As under torchrun. A thread pool wouldn't survive a fork either.
+    torch.set_num_threads(1)
+    cv2.setNumThreads(0)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        outcome = work()
+    except Exception as error:
+        outcome = portable(error)
+    with suppress(BrokenPipeError):
+        sender.send(outcome)
+
+
+def _stop_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)

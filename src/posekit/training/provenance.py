@@ -1,0 +1,42 @@
+"""What a run records of where it came from."""
+
+import platform
+import secrets
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from posekit.training.plan import Plan
+from posekit.training.start import file_fingerprint
+
+PACKAGES = ("posekit", "torch", "pytorch-lightning", "hydra-core", "timm", "albumentations", "numpy", "wandb")
+
+
+def provenance(plan: Plan) -> dict[str, Any]:
+    start, datasets = plan.start, zip(plan.sources.names, plan.settings["data"], strict=True)
+    return {
+        "id": secrets.token_hex(4),
+        "variant": plan.variant,
+        "seed": plan.config.seed,
+        "sweep": plan.request.sweep,
+        "requests": [],
+        "data": [{"name": name, "fingerprint": fingerprint} for name, fingerprint in datasets],
+        "start": {"kind": start.kind, "fingerprint": start.file and file_fingerprint(start.file)},
+        "git": {"posekit": _commit(Path(__file__).parent), "working_folder": _commit(Path.cwd())},
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+        "settings": plan.settings,
+    }
+
+
+def _commit(folder: Path) -> str | None:
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
+        return subprocess.check_output(
+            command, stderr=subprocess.DEVNULL, text=True, errors="replace"
+        ).strip()
+
+    try:
+        return git("rev-parse", "HEAD") + ("-dirty" if git("status", "--porcelain", "-uno") else "")
+    except (OSError, subprocess.CalledProcessError):
+        return None  # no git, or no repository

@@ -1,0 +1,107 @@
+"""Reading run folders, without torch."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from posekit.core.errors import PosekitError
+from posekit.metrics.score import Score
+
+RUN, RESULT, CONFIG = "run.json", "result.json", "config.yaml"
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a run's weights are scored. None of it is part of the run's identity."""
+
+    ablation: str
+    decoding: dict[str, Any]
+    """The config's; the ablation's changes come on top."""
+    metric: str
+    split: str
+
+
+@dataclass(frozen=True)
+class Scored:
+    scoring: Scoring
+    score: Score
+    fingerprint: str
+    """Of the scored photos and their labels."""
+    overrides: list[str]
+    """Of the job that asked for it first."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Scored":
+        return cls(**stored | {"scoring": Scoring(**stored["scoring"]), "score": Score(**stored["score"])})
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    folder: Path
+    status: Literal["finished", "failed", "unfinished"]
+    error: str | None
+    variant: str
+    seed: int
+    requests: list[list[str]]
+    """The overrides of every job that led to this folder, the earliest first."""
+    config: dict[str, Any]
+    """Resolved, of the job that trained it."""
+    settings: dict[str, Any]
+    """Its identity."""
+    data: list[str]
+    """The data sets' names."""
+    parameters: int | None
+    """Without the layers that only serve training."""
+    steps: int | None
+    minutes: float | None
+    scores: list[Scored]
+
+    @property
+    def overrides(self) -> list[str]:
+        return self.requests[0]
+
+
+def read_runs(parent: Path) -> list[RunRecord]:
+    """The runs directly inside `parent`, or the run that it is."""
+    files = [parent / RUN] if (parent / RUN).is_file() else sorted(parent.glob(f"*/{RUN}"))
+    return [read_run(file.parent) for file in files]
+
+
+def read_run(folder: Path) -> RunRecord:
+    run, result = read_json(folder / RUN), read_json(folder / RESULT)
+    try:
+        scores = [Scored.from_dict(entry) for entry in result.get("scores", [])]
+        return RunRecord(
+            folder=folder,
+            status="finished" if scores else "failed" if run.get("error") else "unfinished",
+            error=run.get("error"),
+            variant=run["variant"],
+            seed=run["seed"],
+            requests=run["requests"],
+            config=yaml.safe_load((folder / CONFIG).read_bytes()),
+            settings=run["settings"],
+            data=[dataset["name"] for dataset in run["data"]],
+            parameters=run.get("parameters"),
+            steps=result.get("steps"),
+            minutes=result.get("minutes"),
+            scores=scores,
+        )
+    except (LookupError, TypeError, OSError, yaml.YAMLError) as error:
+        raise PosekitError(f"{folder} is no run folder, or a damaged one ({error!r}).") from error
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    """Empty where there is no such file."""
+    try:
+        content = json.loads(file.read_bytes()) if file.exists() else {}
+        if not isinstance(content, dict):
+            raise ValueError("it holds no JSON object")
+    except ValueError as error:
+        raise PosekitError(f"{file} is damaged: {error}. Train the run again with --fresh.") from error
+    return content
