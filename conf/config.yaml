@@ -35,7 +35,7 @@ optimizer:
   momentum: 0.9
   backbone_lr: 1.0  # the pretrained layers' rate, relative to lr, at their deep end
   early_lr: 1.0     # and at their first layer, relative to their deep end
-  frozen: 0.0       # the share of the backbone's layers, from the first, that is not trained
+  frozen: 0.0       # the share of a pretrained backbone's layers, from the first, that is not trained
   clip: 10.0
   average: true     # keep a moving average of the weights, and use it
 

@@ -12,9 +12,9 @@ model:
     links: window
     reach: 128
     loss: entropy
-  loss: {response: 2.0, iou: 0.5, offset: 1.0, size: 2.0, limb: 1.0, focus: 0.0, spread: 0.6}
+  loss: {response: 2.0, iou: 0.5, offset: 3.0, size: 2.0, limb: 1.0, focus: 0.0, spread: 0.6}
   decoding:
-    proposal_threshold: 0.03
+    proposal_threshold: 0.08
     limb_threshold: 0.02
     nms_iou: 0.3
     use_scale: true
@@ -22,8 +22,10 @@ model:
     single_person: false
     max_proposals: 300
 
-backbone: resnet18.a1_in1k
+backbone: resnet18.tv_in1k
 batch_size: 16
 optimizer:
   kind: adamw
   lr: 0.001
+  backbone_lr: 0.5
+  frozen: 0.25

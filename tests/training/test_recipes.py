@@ -38,13 +38,11 @@ def test_a_teacher_changes_what_is_learned_and_stays_out_of_the_checkpoint(tmp_p
     assert not torch.equal(first["network.head.predict.weight"], second["network.head.predict.weight"])
 
 
-def test_frozen_layers_keep_their_weights_and_statistics(tmp_path):
-    def trained(name, *extra):
-        overrides = ["backbone=test_resnet", "size=64", "optimizer.frozen=0.5", *QUICK, *extra]
-        return load_network(
-            train("figures", overrides, tmp_path / name, "random").folder / "last.ckpt"
-        ).backbone.trunk
-
-    start, end = trained("start", "optimizer.lr=0"), trained("end")
-    assert torch.equal(start.conv1[0].weight, end.conv1[0].weight) and not end.bn1.running_mean.any()
+def test_frozen_layers_keep_their_weights_and_statistics_unless_they_are_random(tmp_path):
+    overrides = ["backbone=test_resnet", "size=64", "optimizer.frozen=0.5", *QUICK]
+    first = train("figures", overrides, tmp_path / "first", "random").folder
+    second = train("figures", overrides, tmp_path / "second", first).folder
+    start, end = (load_network(folder / "last.ckpt").backbone.trunk for folder in (first, second))
+    assert start.bn1.running_mean.any() and torch.equal(start.bn1.running_mean, end.bn1.running_mean)
+    assert torch.equal(start.conv1[0].weight, end.conv1[0].weight)
     assert not torch.equal(start.layer4[0].conv2.weight, end.layer4[0].conv2.weight)

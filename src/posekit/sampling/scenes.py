@@ -61,9 +61,8 @@ class Scenes(Samples):
             if mosaic:
                 region = _take_room(region, split.sizes[item] * zoom, free, rng)
             left, top, width, height = region
-            if self.options.person_size is None or mosaic:  # slide the view until the photo fills it
-                half = np.minimum(np.array([width, height]) / zoom, split.sizes[item]) / 2
-                centre = centre.clip(half - 0.5, split.sizes[item] - half - 0.5)
+            if self.options.person_size is None or mosaic:
+                centre = _slid(centre, np.array([width, height]) / zoom, split.sizes[item], rng)
             matrix = self.options.draw_matrix(rng, centre, zoom, (width, height), self.skeleton)
             image[top : top + height, left : left + width] = self.photos[source].warp(
                 item, matrix, (width, height)
@@ -119,6 +118,14 @@ def _heights(split: Split, people: Array) -> Array:
     if split.head_sizes is not None:
         return np.maximum(MPII_HEIGHT_PER_HEAD_SIZE * split.head_sizes[people], 1.0)
     return np.maximum(box_sizes(split.boxes[people]).max(-1), 1.0)
+
+
+def _slid(centre: Array, view: Array, photo: Array, rng: np.random.Generator) -> Array:
+    """Slide the view until the photo fills it. A smaller photo lands anywhere inside it."""
+    slack = (view - photo) / 2
+    return (photo - 1) / 2 + np.where(
+        slack > 0, slack * rng.uniform(-1, 1, 2), (centre - (photo - 1) / 2).clip(slack, -slack)
+    )
 
 
 def _take_room(region: Region, wanted: Array, free: list[Region], rng: np.random.Generator) -> Region:

@@ -35,7 +35,8 @@ class PoseModule(LightningModule):
         self.loss_options = plain(plan.config.model.loss)
         self.live = network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.network = copy.deepcopy(network).requires_grad_(False) if self.options.average else network
-        freeze(self.live, self.options.frozen)
+        if plan.start.kind != "random":
+            freeze(self.live, self.options.frozen)
         self.seconds = 0.0
         self.terms: Terms = {}
         self.graphed: GraphedPass | None = None

@@ -31,7 +31,7 @@ def perfect_outputs(network, boxes):
 
 
 def reachable(boxes, parts):
-    """(P, K). Each step from the root is labelled, in the window, and clear of another person's same part."""
+    """(P, K): each step from the root is labelled, in the window, and clear of other people's."""
     centres, sizes, labelled = (values[0].numpy() for values in boxes[:3])
     cells = np.floor(centres)
     overlap = np.minimum(
@@ -77,7 +77,7 @@ def test_perfect_targets_come_back(reference_data, small_ppn, batch_of, metric, 
         counts += wanted.sum(), (back & labelled)[:, scored].sum(), labelled[:, scored].sum()
     ceiling = measure(metric, truth, Predictions.from_poses(found, truth.skeleton)).value
     print(
-        f"{metric}: {counts[0] / counts[2]:.1%} surely reachable, {counts[1] / counts[2]:.1%} back, AP {ceiling:.1f}"
+        f"{metric}: {counts[0] / counts[2]:.1%} reachable, {counts[1] / counts[2]:.1%} back, AP {ceiling:.1f}"
     )
     assert counts[1] / counts[2] > least_share and ceiling > least_ap
 

@@ -115,7 +115,7 @@ def _true_proposals(
 
 
 def _limb_ends(weights: Tensor, owners: Tensor, parents: Tensor, cells: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Over (B, L, window cells, H, W): the weights of a limb's two ends, and whether they are one person's."""
+    """Over (B, L, window cells, H, W): the weights of a limb's ends, and whether one person has both."""
     child_owners = _windows(owners[:, 1:] + 1.0, cells)
     joined = (child_owners == owners[:, parents, None] + 1) & (child_owners > 0)
     return weights[:, parents, None], _windows(weights[:, 1:], cells), joined.float()
