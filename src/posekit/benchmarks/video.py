@@ -5,13 +5,15 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import av
 
+from posekit.benchmarks.commands import POSEKIT, command
+from posekit.benchmarks.timing import seconds_in_turns
+from posekit.core.arrays import Pixels
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
 from posekit.inference.output_folder import OutputFolder
@@ -20,7 +22,6 @@ from posekit.inference.sources import find_sources
 from posekit.media.photos import write_photo
 from posekit.media.video import open_video, stated_length, video_frames
 
-_POSEKIT = (sys.executable, "-m", "posekit")
 # Linux starts a child's peak memory at its parent's, so a small process has to stand between.
 _PRINT_PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
@@ -28,9 +29,9 @@ _PRINT_PEAK = (
 )
 
 
-def video_speed(model: str | Path, video: Path, rounds: int = 3) -> dict[str, float]:
-    """Frames a second, the best of `rounds`, and each as a share of the estimator's on decoded frames."""
-    estimator = load(model)
+def video_speed(model: Path, video: Path, threads: int, rounds: int = 2) -> dict[str, float]:
+    """Frames a second, the best of `rounds`."""
+    estimator = load(model, threads=threads)
     rates = [
         (
             _estimator_rate(estimator, video),
@@ -38,17 +39,10 @@ def video_speed(model: str | Path, video: Path, rounds: int = 3) -> dict[str, fl
         )
         for _ in range(rounds)
     ]
-    alone, to_csv, with_overlay = map(max, zip(*rates, strict=True))
-    return {
-        "estimator_fps": alone,
-        "csv_fps": to_csv,
-        "csv_share": to_csv / alone,
-        "overlay_fps": with_overlay,
-        "overlay_share": with_overlay / alone,
-    }
+    return dict(zip(("estimator", "CSV", "CSV and overlay"), map(max, zip(*rates, strict=True)), strict=True))
 
 
-def video_speed_1080p(model: str | Path, video: Path, frames: int = 500, rounds: int = 3) -> dict[str, float]:
+def video_speed_1080p(model: Path, video: Path, threads: int, frames: int = 300) -> dict[str, float]:
     """`video_speed` on the video's start, enlarged to 1920x1080 and encoded as H.264 High profile."""
     with TemporaryDirectory() as folder:
         large = Path(folder, "1080p.mp4")
@@ -60,18 +54,18 @@ def video_speed_1080p(model: str | Path, video: Path, frames: int = 500, rounds:
             for frame in itertools.islice(source.decode(video=0), frames):
                 target.mux(stream.encode(frame))
             target.mux(stream.encode(None))
-        return video_speed(model, large, rounds)
+        return video_speed(model, large, threads)
 
 
-def video_memory(model: str | Path, video: Path, repeats: int = 10) -> dict[str, float]:
+def video_memory(model: str | Path, video: Path, repeats: int = 10) -> tuple[float, float]:
     """The command's peak memory, with overlay, CSV and COCO JSON, on the video once and `repeats` times."""
     with TemporaryDirectory() as folder:
         looped = Path(folder, "looped.mp4")
         _loop(video, looped, repeats)
-        return _compare_peaks(model, video, looped)
+        return _peak_megabytes(model, video), _peak_megabytes(model, looped)
 
 
-def folder_memory(model: str | Path, video: Path, few: int = 100, many: int = 10_000) -> dict[str, float]:
+def folder_memory(model: str | Path, video: Path, few: int = 100, many: int = 10_000) -> tuple[float, float]:
     """The same for folders of photos, which are all one frame of the video."""
     with TemporaryDirectory() as folder:
         photo = _early_photo(video, Path(folder))
@@ -80,34 +74,19 @@ def folder_memory(model: str | Path, video: Path, few: int = 100, many: int = 10
             photos.mkdir()
             for number in range(count):
                 os.link(photo, photos / f"IMG_{number:05}.jpg")
-        return _compare_peaks(model, short, long)
+        return _peak_megabytes(model, short), _peak_megabytes(model, long)
 
 
-def cold_start(model: str | Path, video: Path, rounds: int = 7) -> dict[str, float]:
-    """Seconds of a fresh process, the best of `rounds`, and each as a share of importing torch."""
+def cold_start(model: Path, frame: Pixels, seconds: float) -> dict[str, float]:
+    """Seconds of a fresh process."""
     with TemporaryDirectory() as folder:
-        commands = (
-            [sys.executable, "-c", "import torch"],
-            [
-                *_POSEKIT,
-                "predict",
-                str(_early_photo(video, Path(folder))),
-                "--model",
-                str(model),
-                "--out",
-                folder,
-            ],
-            [*_POSEKIT, "--help"],
-        )
-        seconds = [[_seconds(command) for command in commands] for _ in range(rounds)]
-    torch, predict, usage = map(min, zip(*seconds, strict=True))
-    return {
-        "import_torch_s": torch,
-        "predict_s": predict,
-        "predict_share": predict / torch,
-        "help_s": usage,
-        "help_share": usage / torch,
-    }
+        write_photo(photo := Path(folder, "photo.jpg"), frame)
+        rivals = {
+            "torch": command(sys.executable, "-c", "import torch"),
+            "predict": command(*POSEKIT, "predict", photo, "--model", model, "--out", Path(folder, "out")),
+            "--help": command(*POSEKIT, "--help"),
+        }
+        return seconds_in_turns(rivals, seconds, turns=3)
 
 
 def _estimator_rate(estimator: Estimator, video: Path) -> float:
@@ -156,20 +135,9 @@ def _early_photo(video: Path, folder: Path) -> Path:
     return folder / "photo.jpg"
 
 
-def _compare_peaks(model: str | Path, short: Path, long: Path) -> dict[str, float]:
-    short_mb, long_mb = _peak_megabytes(model, short), _peak_megabytes(model, long)
-    return {"short_mb": short_mb, "long_mb": long_mb, "growth": long_mb / short_mb - 1}
-
-
 def _peak_megabytes(model: str | Path, source: Path) -> float:
     with TemporaryDirectory() as out:
         options = ["--model", str(model), "--out", out, "--format", "csv", "--format", "coco"]
-        command = [sys.executable, "-c", _PRINT_PEAK, *_POSEKIT, "predict", str(source), *options]
-        peak = int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        words = [sys.executable, "-c", _PRINT_PEAK, *POSEKIT, "predict", str(source), *options]
+        peak = int(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
     return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
-def _seconds(command: Sequence[str]) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start

@@ -4,12 +4,15 @@ import sys
 
 import typer
 
+from posekit.cli.bench import bench, ratios
 from posekit.cli.check import check
 from posekit.cli.evaluate import evaluate
 from posekit.cli.export import export
 from posekit.cli.figures import figures
 from posekit.cli.predict import predict
+from posekit.cli.reproduce import reproduce
 from posekit.cli.score import score
+from posekit.cli.table import table
 from posekit.cli.train import train
 from posekit.core.errors import PosekitError
 
@@ -27,6 +30,10 @@ app.command()(score)
 app.command()(check)
 app.command()(figures)
 app.command()(export)
+app.command()(reproduce)
+app.command()(table)
+app.command()(bench)
+app.command()(ratios)
 
 
 @app.callback()

@@ -69,7 +69,7 @@ def csv_file(path: Path) -> Iterator[Write]:
     def write(prediction: Prediction) -> None:
         poses = prediction.poses
         when = "," if prediction.time is None else f"{prediction.frame},{prediction.time:.6f}"
-        source, *names = map(_cell, (prediction.source.name, *poses.skeleton.names))
+        source, *names = map(csv_cell, (prediction.source.name, *poses.skeleton.names))
         rows = []
         for person, (track, score) in enumerate(zip(_track_ids(poses), poses.score.tolist(), strict=True)):
             who = f"{source},{when},{person},{'' if track == UNTRACKED else track},{score:.4f}"
@@ -88,7 +88,7 @@ def csv_file(path: Path) -> Iterator[Write]:
 
 
 @lru_cache(maxsize=2048)
-def _cell(text: str) -> str:
+def csv_cell(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running the text as a formula."""
     if text.lstrip().startswith(("=", "+", "-", "@")):
         text = "'" + text

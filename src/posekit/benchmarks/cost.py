@@ -1,0 +1,29 @@
+"""What a network costs on any machine."""
+
+from typing import NamedTuple
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from posekit.core.geometry import Size
+from posekit.core.spec import ModelSpec
+from posekit.methods.build import build_network
+
+
+class Cost(NamedTuple):
+    parameters: int
+    multiply_adds: int
+    """Of the convolutions and matrix products, in one pass."""
+
+
+def network_cost(spec: ModelSpec, size: Size | None = None) -> Cost:
+    """Without the training heads. `size` is the input's, by default the model's own."""
+    width, height = size or spec.size
+    with torch.device("meta"):
+        network = build_network(spec).eval().requires_grad_(False)
+        with FlopCounterMode(display=False) as counter:
+            network(torch.zeros(1, height, width, 3, dtype=torch.uint8))
+    weights = (
+        weight for name, weight in network.named_parameters() if not name.startswith("training_heads.")
+    )
+    return Cost(sum(weight.numel() for weight in weights), counter.get_total_flops() // 2)

@@ -1,0 +1,30 @@
+"""Frames to time on."""
+
+import numpy as np
+
+from posekit.core.arrays import Pixels
+from posekit.core.geometry import Size
+from posekit.datasets.dataset import Dataset
+from posekit.datasets.figure import Figure
+from posekit.datasets.figures import background
+from posekit.evaluation.cases import choose_split
+
+PEOPLE = 10
+
+
+def crowd(size: Size = (1280, 720)) -> tuple[Pixels, list[Figure]]:
+    """Ten generated figures in two rows."""
+    rng = np.random.default_rng(0)
+    canvas, columns = background(rng, size), PEOPLE // 2
+    places = [((column + 0.5) / columns, y) for y in (0.27, 0.73) for column in range(columns)]
+    figures = [Figure.random(rng, np.multiply(place, size), 0.42 * size[1]) for place in places]
+    for figure in figures:
+        figure.draw(canvas)
+    return canvas, figures
+
+
+def crowded_photo(dataset: Dataset) -> Pixels:
+    """The held-out photo that is nearest to having ten labelled people."""
+    split = dataset.splits[choose_split(dataset, None)]
+    people = np.bincount(split.photo_of_person[split.posed], minlength=len(split))
+    return split.read(int(np.abs(people - PEOPLE).argmin()))

@@ -1,0 +1,77 @@
+"""The peer, Ultralytics YOLO26n-pose, as a process in an environment of its own."""
+
+import json
+import subprocess
+import sys
+import venv
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from posekit.benchmarks.commands import fair_environment
+from posekit.core.errors import PosekitError
+from posekit.datasets.cache import cache_folder
+from posekit.training.config import shipped_folder
+
+NAME = "YOLO26n-pose"
+PUBLISHED_AP = 57.2
+SIZE = 640
+RUNTIMES = ("onnxruntime", "openvino")
+
+_CODE = shipped_folder("experiments") / "peer"
+
+
+def peer_python() -> Path:
+    """Makes the environment in the user's cache, once for each list of requirements."""
+    folder, wanted = cache_folder() / "peer", _CODE / "requirements.txt"
+    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    installed = folder / wanted.name
+    if not installed.exists() or installed.read_bytes() != wanted.read_bytes():
+        print(
+            f"Installing the peer into {folder}, which takes a few minutes and up to 6 GB.", file=sys.stderr
+        )
+        venv.create(folder, with_pip=True, symlinks=sys.platform != "win32")
+        if subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted]).returncode:
+            raise PosekitError(f"pip could not install {wanted}. Its message is above.")
+        installed.write_bytes(wanted.read_bytes())
+    return python
+
+
+class Peer:
+    """Calls the functions of experiments/peer/worker.py."""
+
+    def __init__(self, scratch: Path, threads: int, weights: Path | None) -> None:
+        self.python, self.weights, self._log = peer_python(), weights, scratch / "peer.log"
+        self.environment = fair_environment() | {
+            "YOLO_OFFLINE": "1",
+            "YOLO_AUTOINSTALL": "false",
+            "YOLO_CONFIG_DIR": str(scratch),
+            "CI": "true",  # the switch that keeps OpenVINO's converter from reporting home
+        }
+        command = [self.python, _CODE / "worker.py", str(threads), weights.absolute() if weights else ""]
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                list(map(str, command)),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=scratch,
+                env=self.environment,
+                bufsize=0,
+            )
+
+    def ask(self, function: str, *arguments: object) -> Any:
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self._process.stdin.write(json.dumps([function, *arguments]).encode() + b"\n")
+        if not (answer := self._process.stdout.readline()):
+            ending = self._log.read_text("utf-8", "replace").splitlines()[-12:]
+            raise PosekitError("\n".join([f"The peer failed in {function}:", *ending]))
+        return json.loads(answer)
+
+    def work(self, function: str, *arguments: object) -> Callable[[], object]:
+        """Sets the work up, and gives a call that does it once."""
+        return partial(self.ask, "call", self.ask(function, *arguments))
+
+    def close(self) -> None:
+        self._process.communicate()

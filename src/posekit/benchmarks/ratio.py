@@ -1,0 +1,57 @@
+"""What the sections of `posekit ratios` are given, and what they give back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from posekit.benchmarks.frames import crowd, crowded_photo
+from posekit.core.arrays import Pixels
+from posekit.datasets.dataset import Dataset
+from posekit.datasets.load import load_dataset
+from posekit.export.export import export
+from posekit.inference.model_files import is_onnx, resolve_model
+
+
+class Ratio(NamedTuple):
+    what: str
+    unit: str
+    ours: float
+    baseline: float
+    against: str
+    """What the baseline is."""
+    kind: str = "speed-up"
+    """"speed-up" for times, where it is baseline / ours; "gain" for rates; or a "share" of the baseline."""
+
+    @property
+    def value(self) -> float:
+        return self.baseline / self.ours if self.kind == "speed-up" else self.ours / self.baseline
+
+
+Finding = Ratio | str
+"""A row of the table, or a note beneath it."""
+
+
+@dataclass
+class Setting:
+    model: str
+    data: Path | None
+    video: Path | None
+    resnet: str | None
+    threads: int
+    seconds: float
+    """For each rival in a comparison."""
+    scratch: Path
+
+    @cached_property
+    def onnx(self) -> Path:
+        path = resolve_model(self.model)
+        return path if is_onnx(path) else export(path, self.scratch / "model.onnx", threads=self.threads).path
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return load_dataset(self.data or "figures")
+
+    @cached_property
+    def frame(self) -> Pixels:
+        return crowded_photo(self.dataset) if self.data else crowd()[0]

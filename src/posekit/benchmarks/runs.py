@@ -1,0 +1,44 @@
+"""The cost and speed of a table's rows, all timed in turns on one machine."""
+
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from posekit.benchmarks.cost import network_cost
+from posekit.benchmarks.machine import machine_name
+from posekit.benchmarks.stages import WARM_ROUNDS
+from posekit.benchmarks.timing import seconds_in_turns
+from posekit.core.arrays import Pixels
+from posekit.inference.loading import load
+from posekit.inference.torch_runtime import choose_device
+from posekit.media.warp import letterbox
+from posekit.reports.table_plan import TablePlan
+
+
+def time_rows(plan: TablePlan, runs: Path, photo: Pixels, seconds: float) -> None:
+    """Fills in the plan, from each row's last finished run that has its checkpoint."""
+    jobs = {
+        job.row: job
+        for job in plan.jobs
+        if job.result(runs).score and (runs / job.run / "last.ckpt").exists()
+    }
+    rivals, frames = {}, {}
+    for row, job in jobs.items():
+        estimator = load(runs / job.run, decoding=job.scoring.decoding)
+        assert estimator.finder is not None
+        spec = estimator.finder.spec
+        cost, frame = network_cost(spec), letterbox(photo, *spec.size)[0]
+        plan.costs[row] = {
+            "Parameters (M)": cost.parameters / 1e6,
+            "Multiply-adds (G)": cost.multiply_adds / 1e9,
+        }
+        for count in (1, estimator.batch_size):
+            name = f"{count} {row}"
+            rivals[name], frames[name] = partial(estimator.estimate, [frame] * count), (row, count)
+            for _ in range(WARM_ROUNDS):
+                rivals[name]()
+    for name, time in seconds_in_turns(rivals, seconds, turns=3).items():
+        row, count = frames[name]
+        plan.costs[row]["FPS"] = max(count / time, plan.costs[row].get("FPS", 0.0))
+        plan.timed_on = machine_name(choose_device(None), torch.get_num_threads())

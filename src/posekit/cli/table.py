@@ -1,0 +1,71 @@
+"""`posekit table`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posekit.core.errors import PosekitError
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
+    from posekit.reports.table_paper import Report
+
+
+def table(
+    name: Annotated[
+        str,
+        typer.Argument(help="A paper's table, such as ppn-table5, or the folder or title of your own sweep."),
+    ],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(help="For wandb: logger.online=true, or logger=csv to leave it out.")
+    ] = None,
+    runs: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The parent of the run folders. [default: runs]")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the files go. [default: tables/ among the runs]")
+    ] = None,
+) -> None:
+    """Turn run folders into Markdown, LaTeX, CSV and a plot."""
+    from posekit.reports.table_definition import read_definition, table_names
+    from posekit.reports.table_formats import markdown
+    from posekit.reports.table_paper import paper_report
+    from posekit.reports.table_plan import TablePlan, read_plans
+    from posekit.reports.table_sweep import sweep_report
+    from posekit.training.config import compose_config
+    from posekit.training.records import read_runs
+    from posekit.training.request import RUNS
+
+    if others := [word for word in overrides or () if not word.startswith("logger")]:
+        raise PosekitError(
+            f"`posekit table` takes one name, and overrides of the logger only, not {others[0]}."
+        )
+    logger, parent = compose_config(overrides or ()).logger, runs or RUNS
+    if name in table_names():
+        definition, plans = read_definition(name), read_plans(name, parent)
+        if not plans:
+            print(markdown(paper_report(definition, TablePlan(name, "paper", "", [], [], []), parent).table))
+        for plan in plans:
+            folder = plan.folder(parent)
+            folder = out / folder.name if out and len(plans) > 1 else out or folder
+            show(paper_report(definition, plan, parent), folder, name, logger)
+        return
+    for folder in (parent / name, runs or Path(name)):
+        if records := read_runs(folder):
+            show(sweep_report(name, records), out or folder / "tables" / "sweep", "sweep", logger)
+            return
+    raise PosekitError(
+        f"There are no runs in {folder}, and {name} is none of the papers' tables: "
+        f"{', '.join(table_names())}. For a sweep of your own, name the folder that holds its runs."
+    )
+
+
+def show(report: "Report", folder: Path, name: str, logger: "DictConfig") -> None:
+    from posekit.reports.table_files import write_report
+    from posekit.reports.table_formats import markdown
+
+    print(markdown(report.table), flush=True)
+    write_report(report, folder, name, logger)
+    typer.echo(f"Wrote table.md, table.tex, table.csv and plot.png to {folder}", err=True)
