@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -34,11 +33,14 @@ def measure_label_loading(people: int = FULL_COCO, outlines: bool = True) -> dic
     with TemporaryDirectory() as folder:
         file = Path(folder, "person_keypoints_train.json")
         _write_labels(file, people, outlines)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        # A spawned child's peak memory would start at this process's, which may have run networks.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as pool:
             return {tool: pool.submit(_cost, tool, file).result() for tool in ("posekit", "pycocotools")}
 
 
 def _cost(tool: str, file: Path) -> Cost:
+    import resource  # Windows has none
+
     from pycocotools.coco import COCO as load_with_pycocotools
 
     from posekit.datasets.load import load_dataset
