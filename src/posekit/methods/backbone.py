@@ -53,6 +53,8 @@ def needs_fixed_size(name: str) -> bool:
 class Backbone(nn.Module):
     """uint8 pictures to feature maps, finest first, from stride `finest` to the coarsest."""
 
+    trunk: Any
+
     def __init__(self, name: str, size: Size, finest: int, pretrained: Pretrained = False) -> None:
         super().__init__()
         self.trunk_size: tuple[int, int] | None = None
@@ -74,7 +76,7 @@ class Backbone(nn.Module):
         if config.fixed_input_size:
             options["img_size"] = (size[1], size[0])
         with torch.device("meta"):
-            strides = timm.create_model(name, **options).feature_info.reduction()
+            strides = _create(name, False, **options).feature_info.reduction()
         if config.fixed_input_size and (size[0] % strides[-1] or size[1] % strides[-1]):
             patch = strides[-1]  # DINOv2's 14 divides none of the usual sizes
             self.trunk_size = (round(size[1] / patch) * patch, round(size[0] / patch) * patch)

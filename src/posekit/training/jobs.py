@@ -1,5 +1,6 @@
 """Running the jobs of a sweep: one, or several side by side. Torch is imported only by who trains."""
 
+import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ def run_job(config: DictConfig, request: Request) -> Outcome:
         raise
     except Exception as error:
         known = isinstance(error, PosekitError | OSError)
+        if not known and "TORCHELASTIC_RUN_ID" in os.environ:
+            raise SystemExit(traceback.format_exc()) from error  # the other ranks may still be in this job
         console.print(f"The job failed: {error if known else traceback.format_exc()}")
         return Outcome(
             request.overrides, (str(error) if known else repr(error)).partition("\n")[0], failed=True

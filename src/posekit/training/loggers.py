@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 from posekit.core.errors import PosekitError
 from posekit.metrics.score import Score
 from posekit.training.config import flattened, plain
+from posekit.training.console import console
 from posekit.training.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ class Journal:
         except OSError as error:
             raise PosekitError(f"Could not write {self.folder.metrics}: {error.strerror}.") from error
         if self.wandb:
-            self.wandb.log({"step": step, **values})
+            with self._sparing_the_run():
+                self.wandb.log({"step": step, **values})
 
     def log_score(self, step: int, score: Score, to_file: bool = True) -> None:
         values = flattened({"score": score.value, **score.details}, "val/", "/")
@@ -47,9 +49,19 @@ class Journal:
         if self.wandb:
             import wandb
 
-            overlays = {"val/overlays": wandb.Image(str(self.folder.picture))} if to_file else values
-            self.wandb.log({"step": step, **overlays})
-            self.wandb.summary.update({"metric": score.metric, "protocol": score.protocol})
+            with self._sparing_the_run():
+                rest = {"val/overlays": wandb.Image(str(self.folder.picture))} if to_file else values
+                self.wandb.log({"step": step, **rest})
+                self.wandb.summary.update({"metric": score.metric, "protocol": score.protocol})
+
+    @contextmanager
+    def _sparing_the_run(self) -> Iterator[None]:
+        """Slurm's SIGTERM also ends wandb's own process, just before the save that matters most."""
+        try:
+            yield
+        except Exception as error:
+            self.wandb = None
+            console.print(f"wandb has stopped ({error!r}). The run goes on, and logs to metrics.csv.")
 
 
 @contextmanager
@@ -103,5 +115,13 @@ def _wandb_run(options: DictConfig, folder: Path, **details: Any) -> Iterator[An
         )
     except wandb.Error as error:
         raise PosekitError(f"wandb could not start: {error} To train without it, add logger=csv.") from error
-    with run:  # without its finish, the jobs of a sweep would merge into one run
+    status = 1
+    try:
         yield run
+        status = 0
+    finally:
+        try:
+            run.finish(status)  # or the jobs of a sweep would merge into one run
+        except Exception:  # its process is gone; the next job gets a new one
+            with suppress(Exception):
+                wandb.teardown()

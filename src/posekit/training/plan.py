@@ -92,9 +92,10 @@ class Plan:
     def group(self) -> str:
         """The same for jobs whose scores may be averaged."""
         data, scoring = self.config.data, self.scoring
-        parts = [scoring.ablation != "full" and scoring.ablation, data.metric, data.split]
-        parts.append(scoring.decoding != self.spec.decoding and _digest(scoring.decoding))
-        return "-".join([self.variant, *filter(None, parts)])
+        parts = [self.variant, scoring.ablation, data.metric, data.split]
+        if scoring.decoding != self.spec.decoding:
+            parts.append(_digest(scoring.decoding))
+        return "-".join(part for part in parts if part not in (None, "full"))
 
 
 def plan_run(config: DictConfig, request: Request) -> Plan:

@@ -38,7 +38,8 @@ class Scored:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Scored":
-        return cls(**stored | {"scoring": Scoring(**stored["scoring"]), "score": Score(**stored["score"])})
+        scoring, score = Scoring(**stored["scoring"]), Score(**stored["score"])
+        return cls(scoring, score, stored["fingerprint"], stored["overrides"])
 
 
 @dataclass(frozen=True)

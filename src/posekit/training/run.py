@@ -182,9 +182,13 @@ def _fit(plan: Plan, folder: RunFolder, ranks: Ranks) -> Score:
         conductor = Conductor(folder, journal, stop, ranks)
         trainer = build_trainer(config, folder.path, conductor, ranks)
         data = PoseData(plan.samples, config.batch_size, config.trainer)
-        trainer.fit(
-            module, datamodule=data, ckpt_path=folder.checkpoint if resuming else None, weights_only=True
-        )
+        saved = folder.checkpoint if resuming else None
+        try:
+            trainer.fit(module, datamodule=data, ckpt_path=saved, weights_only=True)
+        except torch.OutOfMemoryError as error:
+            if ranks.count > 1:  # a PosekitError would say that every rank has left the job
+                raise
+            raise PosekitError("The GPU ran out of memory. Lower batch_size= or size=.") from error
         assert conductor.score is not None
         ranks.first(partial(_keep, conductor.score, plan, folder, trainer.global_step, module.seconds))
     if stop.signal:  # too late to matter to this run, but a sweep must not go on

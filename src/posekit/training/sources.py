@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
 from posekit.datasets.checks import ready_for_training
 from posekit.datasets.dataset import Dataset, Split
+from posekit.datasets.kinship import copies
 from posekit.datasets.load import load_dataset
 from posekit.datasets.subsets import select_photos, set_aside, with_skeleton
 from posekit.training.request import Request
@@ -55,7 +57,8 @@ def read_sources(options: DictConfig, request: Request) -> Sources:
         if options.split != "val":  # the name says whether val is the set's own
             first = replace(first, name=datasets[0].name)
         scored_split = options.split
-    train = [with_skeleton(dataset.splits["train"], first.skeleton) for dataset in (first, *datasets[1:])]
+    splits = [first.splits["train"], *(_unseen(dataset, first, notes) for dataset in datasets[1:])]
+    train = [with_skeleton(split, first.skeleton) for split in splits]
     for dataset, split in zip(datasets[1:], train[1:], strict=True):
         if not split.known_joints.any():
             raise PosekitError(
@@ -94,6 +97,19 @@ def _read(path: str, options: DictConfig, request: Request) -> Dataset:
             )
         remembered[key] = ready_for_training(dataset)
     return remembered[key]
+
+
+def _unseen(dataset: Dataset, first: Dataset, notes: list[str]) -> Split:
+    """A further data set's training photos, without those that the first one holds out."""
+    train = dataset.splits["train"]
+    groups = copies(train, *(split for name, split in first.splits.items() if name != "train"))
+    leaked = np.isin(groups[: len(train)], groups[len(train) :])
+    if not leaked.any():
+        return train
+    if leaked.all():
+        raise PosekitError(f"All of {dataset.name}'s photos are among those that {first.name} is scored on.")
+    notes.append(f"Left out {leaked.sum()} photos of {dataset.name} that {first.name} holds out for scoring.")
+    return select_photos(train, ~leaked)
 
 
 def _with_validation(dataset: Dataset, share: float | str, notes: list[str]) -> tuple[Dataset, str]:

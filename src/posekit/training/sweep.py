@@ -41,7 +41,7 @@ def run_sweep(overrides: Sequence[str], request: Request) -> int:
         config = _sweep_config(overrides)
         jobs = _jobs(config)
         request = _prepared(config, jobs, request)
-        console.print(f"A sweep of {len(jobs)} jobs, in {request.out or RUNS}.")
+        console.print(f"A sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}, in {request.out or RUNS}.")
         if config.trainer.parallel == 1 or config.hydra.runtime.choices["hydra/launcher"] != "basic":
             outcomes = _multirun(overrides, _Job(request))
         else:

@@ -1,0 +1,180 @@
+"""What makes another run, what doesn't, and who may use a folder."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from filelock import FileLock
+
+import posekit
+from posekit.core.errors import PosekitError
+from posekit.inference import model_files
+from posekit.training import start
+from posekit.training.config import compose_config
+from posekit.training.data import Batches
+from posekit.training.plan import plan_run
+from posekit.training.records import read_run, read_runs
+from posekit.training.request import Request
+from posekit.training.schema import checked
+
+
+@pytest.fixture(scope="module")
+def recipe(tiny_ppn):
+    return [*tiny_ppn, "steps=2"]
+
+
+@pytest.fixture(scope="module")
+def finished(figures, recipe, tmp_path_factory):
+    return posekit.train(figures, recipe, tmp_path_factory.mktemp("finished"))
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished.folder, tmp_path / "run")
+
+
+@pytest.fixture
+def plan(figures, recipe):
+    return lambda *overrides: plan_run(
+        checked(compose_config([*recipe, *overrides])), Request((str(figures),))
+    )
+
+
+def move_a_joint(data, split):
+    file = data / "annotations" / f"person_keypoints_{split}.json"
+    labels = json.loads(file.read_text())
+    labels["annotations"][0]["keypoints"][15] += 1
+    file.write_text(json.dumps(labels))
+
+
+def test_only_what_affects_the_weights_counts(plan):
+    same = ["logger=wandb", "trainer.workers=3", "trainer.devices=2", "ablation=no_scale", "data.split=train"]
+    same += ["model.decoding.nms_iou=0.1", "threshold=0.5", "data.metric=pck"]
+    assert plan(*same).settings == plan().settings
+    others = ["steps=3", "optimizer.lr=0.1", "augment.mirror=0", "model.loss.limb=3", "data.limit=5"]
+    assert len({plan(*change).variant for change in [[], *zip(others)]}) == len(others) + 1
+    assert plan("seed=1").variant == plan().variant and plan("seed=1").folder != plan().folder
+
+
+def test_init_auto_outlasts_new_bundled_weights(plan, tmp_path, monkeypatch):
+    bundled, spec = tmp_path / "bundled.onnx", plan().spec
+    monkeypatch.setitem(model_files.BUNDLED, "finder", bundled)
+    monkeypatch.setattr(start, "read_spec", lambda _: spec)
+    bundled.write_text("this release's")
+    before = plan("init=auto").settings
+    bundled.write_text("the next release's")
+    assert (
+        before
+        == plan("init=auto").settings
+        == plan("init=default").settings
+        != plan("init=imagenet").settings
+    )
+
+
+def test_seeds_ranks_and_epochs_give_other_pictures(plan):
+    def pictures(seed, steps, rank=0, ranks=1):
+        batches = Batches(plan(f"seed={seed}").samples, 4, rank, ranks)
+        return [image.numpy().tobytes() for step in steps for image in batches[step].image]
+
+    three_epochs = pictures(0, range(9))
+    assert three_epochs == pictures(0, range(9))
+    assert len({*three_epochs, *pictures(1, range(9))}) == 72
+    assert [pictures(0, [0], rank, 2) for rank in (0, 1)] == [three_epochs[0:4:2], three_epochs[1:4:2]]
+
+
+def test_the_seed_decides_the_run(figures, recipe, finished, same_weights, tmp_path):
+    again, other = (
+        posekit.train(figures, [*recipe, f"seed={seed}"], tmp_path / str(seed)) for seed in (0, 1)
+    )
+    assert same_weights(again.folder, finished.folder) and not same_weights(other.folder, finished.folder)
+
+
+def test_corrected_labels_never_give_the_old_result(figures, recipe, finished, folder, tmp_path):
+    data = shutil.copytree(figures, tmp_path / figures.name)
+    saved = (folder / "last.ckpt").stat().st_mtime_ns
+    assert posekit.train(data, recipe, folder).score == finished.score  # moved data is the same data
+
+    move_a_joint(data, "val")
+    posekit.train(data, recipe, folder)
+    (now,), (before,) = read_run(folder).scores, read_run(finished.folder).scores
+    assert now.fingerprint != before.fingerprint and (folder / "last.ckpt").stat().st_mtime_ns == saved
+
+    move_a_joint(data, "train")
+    with pytest.raises(PosekitError, match="differs in: data"):
+        posekit.train(data, recipe, folder)
+    posekit.train(data, recipe, folder, fresh=True)
+    assert read_run(folder).variant != read_run(folder / "earlier-1").variant
+    assert (folder / "earlier-1" / "last.ckpt").stat().st_mtime_ns == saved
+
+
+def test_another_split_or_metric_is_scored_without_training(figures, recipe, finished, folder, same_weights):
+    score = posekit.train(figures, [*recipe, "data.split=train", "data.metric=pck"], folder).score
+    assert score == posekit.evaluate(folder, figures, "train", metric="pck")
+    assert [scored.score for scored in read_run(folder).scores] == [finished.score, score]
+    assert posekit.train(figures, recipe, folder).score == finished.score
+    assert same_weights(folder, finished.folder)
+
+
+def test_a_second_data_set_never_leaks_the_scored_photos(figures, recipe, tmp_path):
+    other = shutil.copytree(figures, tmp_path / "other")
+    shutil.copy(min((figures / "val").iterdir()), min((other / "train").iterdir()))
+    sources = plan_run(checked(compose_config(recipe)), Request((str(figures), str(other)))).sources
+    assert [len(split) for split in sources.train] == [12, 11]
+
+
+def test_a_second_process_is_turned_away(command, figures, recipe, folder):
+    with FileLock(folder / ".lock"):
+        ended = command("train", "--data", figures, "--out", folder, "--fresh", *recipe)
+    assert ended.status == 1 and "Another process is training" in ended.output
+    assert read_run(folder).status == "finished"
+
+
+def test_nothing_of_the_users_is_overwritten(figures, recipe, folder, tmp_path):
+    with pytest.raises(PosekitError, match="which it learns from"):
+        posekit.train(figures, recipe, folder, init=folder, fresh=True)
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(PosekitError, match=r"holds a config\.yaml"):
+        posekit.train(figures, recipe, tmp_path)
+    assert (tmp_path / "config.yaml").read_text() == "mine"
+
+
+def test_damaged_files_are_named(figures, recipe, folder):
+    (folder / "result.json").unlink()
+    torch.save({}, folder / "last.ckpt")
+    with pytest.raises(PosekitError, match=r"last\.ckpt is damaged"):
+        posekit.train(figures, recipe, folder)
+    (folder / "run.json").write_text("[")
+    with pytest.raises(PosekitError, match=r"run\.json is damaged"):
+        read_runs(folder.parent)
+    assert read_run(posekit.train(figures, recipe, folder, fresh=True).folder).status == "finished"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("lr=0.1", "Did you mean optimizer.lr?"),
+        ("+trainer.max_epochs=3", "no setting trainer.max_epochs"),
+        ("+augment.flip=1", "no setting augment.flip"),
+        ("seed=0,1", "Add -m"),
+        ("seed=first", "seed=first should be a valid integer"),
+        ("seed=${nothing}", "Bad override of seed"),
+        ("model.loss.limb=much", "model.loss.limb=much should be a valid number"),
+        ("model=yolo", "ppn_fast"),
+        ("logger=null", "Bad override"),
+        ("my photos", "give paths with --data"),
+        ("trainer.precision=8", "'bf16-mixed'"),
+        ("trainer.accelerator=tpu", "'cuda'"),
+        ("trainer.devices=[7]", "trainer.devices=[7] can't be met"),
+        ("trainer.devices=3", "can't be shared evenly"),
+        ("trainer.nodes=2", "needs torchrun"),
+        ("data.metric=pckh", "needs MPII's"),
+        ("data.split=test", "has only train and val"),
+        ("backbone=resnet81.a1_in1k", "timm has no backbone"),
+        ("epochs=1", "length once"),
+    ],
+)
+def test_a_mistake_gets_one_message(figures, recipe, tmp_path, override, message):
+    with pytest.raises(PosekitError) as refusal:
+        posekit.train(figures, [*recipe, override], tmp_path / "run")
+    assert message in str(refusal.value) and not (tmp_path / "run").exists()
