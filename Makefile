@@ -41,4 +41,7 @@ gpu-check: install ## the CUDA tests and benchmarks
 	$(BIN)/python -m pytest -m cuda tests/inference/test_loading.py tests/inference/test_torch_runtime.py tests/training/test_cuda.py
 	$(BIN)/python -m posekit.benchmarks.gpu
 
+slurm-check: install ## a requeued sweep on a one-node Slurm; needs root and Debian's Slurm packages
+	$(BIN)/python tests/slurm/check.py
+
 include experiments/targets.mk

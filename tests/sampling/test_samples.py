@@ -1,4 +1,5 @@
 import pickle
+import random
 from dataclasses import replace
 
 import cv2
@@ -74,7 +75,7 @@ def test_colour_changes_differ_between_epochs(marked):
 
 def test_crowds_and_bystanders_are_not_background(marked):
     crowded = replace(marked, crowd=np.array([True, True, True, False]))
-    sample = Scenes([crowded], [1], (128, 128), Augmentation(), 0).compose(0, 0, np.random.default_rng(0))
+    sample = Scenes([crowded], [1], (128, 128), Augmentation(), 0).compose(0, 0, random.Random(0))
     assert not sample.state.any() and not sample.trusted[5:10, 5:10].any() and sample.trusted[:4].all()
     sample = Scenes([replace(marked, everyone_labelled=False)], [1], (128, 128), Augmentation(), 0)[0]
     assert sample.trusted[5:10, 5:10].all() and not sample.trusted[:3].any()

@@ -6,6 +6,7 @@ A transform is a 2x3 matrix; it mirrors when its determinant is negative.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -33,13 +34,14 @@ def invert(matrix: Array) -> Array:
     return np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / determinant(matrix)
 
 
-def crop_matrix(centre: Array, zoom: float, size: Size, degrees: float = 0.0, mirror: bool = False) -> Array:
+def crop_matrix(
+    centre: Array | Sequence[float], zoom: float, size: Size, degrees: float = 0.0, mirror: bool = False
+) -> Array:
     """Put `centre` in the middle of a picture of `size`, magnified by `zoom`, turned and mirrored."""
     cos, sin = zoom * math.cos(math.radians(degrees)), zoom * math.sin(math.radians(degrees))
-    sign = -1.0 if mirror else 1.0
-    matrix = np.array([[sign * cos, -sign * sin, 0.0], [sin, cos, 0.0]])
-    matrix[:, 2] = (np.asarray(size) - 1) / 2 - matrix[:, :2] @ centre
-    return matrix
+    sign, (x, y) = -1.0 if mirror else 1.0, centre
+    across, down = (size[0] - 1) / 2 - sign * (cos * x - sin * y), (size[1] - 1) / 2 - sin * x - cos * y
+    return np.array([[sign * cos, -sign * sin, across], [sin, cos, down]])
 
 
 def resize_matrix(source: Size, target: Size) -> Array:
@@ -67,9 +69,13 @@ def zoom_to_fit(box: Array, size: Size, margin: float = 1.0) -> float:
 
 
 def transform_boxes(matrix: Array, boxes: Array) -> Array:
-    """Bound each box's inscribed ellipse: bounding its corners would inflate a turned person."""
-    sizes = np.sqrt(box_sizes(boxes) ** 2 @ (matrix[:, :2] ** 2).T)
-    return boxes_from(transform(matrix, box_centres(boxes)), sizes)
+    """Bound each box's inscribed ellipse: bounding its corners would inflate a turned person.
+
+    `matrix` may also hold one matrix for each box.
+    """
+    linear = matrix[..., :2]
+    centres = (linear @ box_centres(boxes)[..., None])[..., 0] + matrix[..., 2]
+    return boxes_from(centres, np.sqrt((linear * linear) @ box_sizes(boxes)[..., None] ** 2)[..., 0])
 
 
 def bounding_boxes(xy: Array, valid: Array) -> Array:

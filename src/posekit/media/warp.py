@@ -10,8 +10,8 @@ PADDING = (124, 116, 104)
 """ImageNet's mean colour, which a network sees as zero."""
 
 
-def warp(image: Pixels, matrix: Array, size: Size) -> Array:
-    return cv2.warpAffine(image, matrix, size, flags=cv2.INTER_LINEAR, borderValue=PADDING)
+def warp(image: Pixels, matrix: Array, size: Size, out: Array | None = None) -> Array:
+    return cv2.warpAffine(image, matrix, size, out, flags=cv2.INTER_LINEAR, borderValue=PADDING)
 
 
 def letterbox(image: Pixels, side: int, multiple: int) -> tuple[Array, Array]:

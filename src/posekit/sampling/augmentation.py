@@ -1,10 +1,8 @@
 """How training pictures are varied. PPN and MPN share all of it."""
 
-import math
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.geometry import Size, crop_matrix
@@ -37,15 +35,16 @@ class Augmentation:
     crop: int | None = None
     """PPN: the side of a training picture, if it is not the model's size."""
 
-    def draw_zoom(self, rng: np.random.Generator) -> float:
-        return math.exp(rng.uniform(math.log(self.zoom[0]), math.log(self.zoom[1])))
+    def draw_zoom(self, rng: random.Random) -> float:
+        return self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** rng.random()
 
     def draw_matrix(
-        self, rng: np.random.Generator, centre: Array, zoom: float, size: Size, skeleton: Skeleton
+        self, rng: random.Random, centre: Sequence[float], zoom: float, size: Size, skeleton: Skeleton
     ) -> Array:
-        """Turn and mirror about `centre`, which lands near the middle of a picture of `size`."""
-        turn, rotate, mirror, *shift = rng.random(5)
-        degrees = (2 * turn - 1) * self.degrees * (rotate < self.rotate)
-        matrix = crop_matrix(centre, zoom, size, degrees, skeleton.can_mirror and mirror < self.mirror)
-        matrix[:, 2] += (2 * np.array(shift) - 1) * self.shift * size
-        return matrix
+        """Turn and mirror about a point near `centre`, which lands in the middle of a picture of `size`."""
+        degrees = rng.uniform(-self.degrees, self.degrees) if rng.random() < self.rotate else 0.0
+        near = [
+            at + rng.uniform(-self.shift, self.shift) * side / zoom
+            for at, side in zip(centre, size, strict=True)
+        ]
+        return crop_matrix(near, zoom, size, degrees, skeleton.can_mirror and rng.random() < self.mirror)

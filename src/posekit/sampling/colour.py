@@ -23,12 +23,13 @@ class Recolour:
             ),
         ]
 
-    def __call__(self, image: Pixels, rng: np.random.Generator) -> Pixels:
+    def __call__(self, image: Pixels, rng: random.Random) -> Pixels:
         # Chances are drawn here, and each change is seeded from the sample, since Compose gives all its
         # transforms one stream and repeats it in every worker.
-        python_rng = random.Random(int(rng.integers(2**63)))
-        for (chance, change), draw in zip(self.changes, rng.random(len(self.changes)), strict=True):
-            if draw < chance:
-                change.set_random_state(rng, python_rng)
+        changes = [change for chance, change in self.changes if rng.random() < chance]
+        if changes:
+            numpy_rng = np.random.default_rng(rng.getrandbits(64))
+            for change in changes:
+                change.set_random_state(numpy_rng, rng)
                 image = change(image=image)["image"]
         return image

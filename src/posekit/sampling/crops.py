@@ -1,5 +1,6 @@
 """Samples for MPN: one person in the middle of each."""
 
+import random
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from posekit.core.arrays import Array
 from posekit.core.geometry import bounding_boxes, box_centres, box_sizes, boxes_from, zoom_to_fit
 from posekit.datasets.dataset import Split
 from posekit.sampling.sample import ABSENT, MASK_STRIDE, Sample
-from posekit.sampling.samples import Samples, padded, people_in_view
+from posekit.sampling.samples import Samples
 
 MARGIN = 1.25
 """Round the box, as at test time."""
@@ -30,22 +31,23 @@ class Crops(Samples):
     def photo_of_person(self) -> list[Array]:
         return [split.photo_of_person for split in self.splits]
 
-    def compose(self, source: int, item: int, rng: np.random.Generator) -> Sample[Array]:
+    def compose(self, source: int, item: int, rng: random.Random) -> Sample[Array]:
         split, photo = self.splits[source], int(self.photo_of_person[source][item])
         empty = _empty_box(split, photo, rng) if rng.random() < self.options.empty else None
         box = split.boxes[item] if empty is None else empty
         if empty is None and rng.random() < self.options.half_body:
             box = _half_body(split, item, rng)
         zoom = zoom_to_fit(box, self.size, MARGIN) * self.options.draw_zoom(rng)
-        matrix = self.options.draw_matrix(rng, box_centres(box), zoom, self.size, self.skeleton)
-        person = people_in_view(split, slice(item, item + 1), matrix, self.size)
+        matrix = self.options.draw_matrix(rng, box_centres(box).tolist(), zoom, self.size, self.skeleton)
+        row, view = np.array([self.people.first_row[source] + item]), np.array([[0, 0, *self.size]]) - 0.5
+        person = self.people.in_view(row, matrix[None], view)
         if empty is not None:
             person.state[:] = ABSENT
         trusted = np.ones((self.size[1] // MASK_STRIDE, self.size[0] // MASK_STRIDE), np.uint8)
-        return Sample(self.photos[source].warp(photo, matrix, self.size), *padded(person, 1), trusted)
+        return Sample(self.photos[source].warp(photo, matrix, self.size), *person.padded(1), trusted)
 
 
-def _half_body(split: Split, person: int, rng: np.random.Generator) -> Array:
+def _half_body(split: Split, person: int, rng: random.Random) -> Array:
     """The box of the joints above or below the median one, which needs no knowledge of the skeleton."""
     xy, labelled = split.xy[person], split.visibility[person] > 0
     if labelled.sum() <= HALF_BODY_JOINTS:
@@ -58,12 +60,13 @@ def _half_body(split: Split, person: int, rng: np.random.Generator) -> Array:
     )
 
 
-def _empty_box(split: Split, photo: int, rng: np.random.Generator) -> Array | None:
+def _empty_box(split: Split, photo: int, rng: random.Random) -> Array | None:
     """A box in the photo that touches nobody, if a few tries find one."""
     if not split.everyone_labelled:
         return None
-    sizes = rng.uniform(0.1, 0.5, (8, 1)) * split.sizes[photo].min() * np.array([0.75, 1.0])
-    boxes = boxes_from(sizes / 2 + rng.random((8, 2)) * (split.sizes[photo] - sizes), sizes)
+    draws = np.array([rng.random() for _ in range(24)]).reshape(8, 3)
+    sizes = (0.1 + 0.4 * draws[:, :1]) * split.sizes[photo].min() * np.array([0.75, 1.0])
+    boxes = boxes_from(sizes / 2 + draws[:, 1:] * (split.sizes[photo] - sizes), sizes)
     people = split.boxes[split.people(photo)]
     touch = ((boxes[:, None, :2] < people[:, 2:]) & (boxes[:, None, 2:] > people[:, :2])).all(-1).any(-1)
     return None if touch.all() else boxes[touch.argmin()]

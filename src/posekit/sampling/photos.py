@@ -49,9 +49,9 @@ class TrainingPhotos:
             return image
         return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
-    def warp(self, photo: int, matrix: Array, size: Size) -> Pixels:
+    def warp(self, photo: int, matrix: Array, size: Size, out: Array | None = None) -> Pixels:
         """`matrix` starts from the full photo's pixels."""
         full, kept = self.split.sizes[photo].tolist(), self.sizes[photo].tolist()
         if full != kept:
             matrix = matrix @ np.vstack([invert(resize_matrix(full, kept)), [0, 0, 1]])
-        return warp(self._read(photo), matrix, size)
+        return warp(self._read(photo), matrix, size, out)

@@ -1,15 +1,20 @@
 """Samples for PPN: whole scenes, alone or packed into a mosaic."""
 
 import math
+import random
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.core.geometry import Size, box_centres, box_sizes, transform_boxes
+from posekit.core.geometry import box_centres, box_sizes, transform_boxes
 from posekit.datasets.dataset import Split
+from posekit.sampling.people import People
 from posekit.sampling.sample import LABELLED, MASK_STRIDE, Sample
-from posekit.sampling.samples import People, Samples, padded, people_in_view
+from posekit.sampling.samples import Samples
 
 LARGEST_ZOOM = 3.0
 """Past this, a small person blown up to a chosen size is only a blur."""
@@ -20,6 +25,14 @@ Region = tuple[int, int, int, int]
 """Left, top, width and height, all multiples of the mask's stride."""
 
 
+class Tile(NamedTuple):
+    source: int
+    photo: int
+    region: Region
+    matrix: Array
+    """From the photo to the region's own pixels."""
+
+
 class Scenes(Samples):
     def items_of(self, source: int) -> Array:
         return np.arange(len(self.splits[source]))
@@ -28,13 +41,17 @@ class Scenes(Samples):
         zooms = max(self.size) / split.sizes.max(1)
         if self.options.person_size:
             posed = split.posed
-            needed = self.options.person_size / _heights(split, posed)
+            needed = self.options.person_size / _anchors(split)[posed, 2]
             np.maximum.at(zooms, split.photo_of_person[posed], needed)
         return zooms * self.options.zoom[1]
 
     @property
     def side(self) -> int:
         return self.options.crop or max(self.size)
+
+    @cached_property
+    def anchors(self) -> list[Array]:
+        return [_anchors(split) for split in self.splits]
 
     @cached_property
     def rows(self) -> int:
@@ -44,94 +61,112 @@ class Scenes(Samples):
         )
         return fullest + (8 if self.options.mosaic else 0)
 
-    def compose(self, source: int, item: int, rng: np.random.Generator) -> Sample[Array]:
-        side = self.side
-        image = np.empty((side, side, 3), np.uint8)
-        trusted = np.ones((side // MASK_STRIDE, side // MASK_STRIDE), np.uint8)
-        mosaic = rng.random() < self.options.mosaic
-        free: list[Region] = [(0, 0, side, side)]
-        tiles: list[People] = []
-        while free:
-            region = free.pop()
-            if tiles:
-                chosen = rng.integers(len(self.items))
-                source, item = int(self.sources[chosen]), int(self.items[chosen])
-            split = self.splits[source]
-            centre, zoom = self._frame(source, item, rng, room=min(region[2:]) if tiles else math.inf)
-            if mosaic:
-                region = _take_room(region, split.sizes[item] * zoom, free, rng)
-            left, top, width, height = region
-            if self.options.person_size is None or mosaic:
-                centre = _slid(centre, np.array([width, height]) / zoom, split.sizes[item], rng)
-            matrix = self.options.draw_matrix(rng, centre, zoom, (width, height), self.skeleton)
-            image[top : top + height, left : left + width] = self.photos[source].warp(
-                item, matrix, (width, height)
+    def compose(self, source: int, item: int, rng: random.Random) -> Sample[Array]:
+        tiles = list(self._tiles(source, item, rng))
+        image = np.empty((self.side, self.side, 3), np.uint8)
+        for source, photo, (left, top, width, height), matrix in tiles:
+            self.photos[source].warp(
+                photo, matrix, (width, height), image[top : top + height, left : left + width]
             )
-            mask = trusted[top // MASK_STRIDE :, left // MASK_STRIDE :][
-                : height // MASK_STRIDE, : width // MASK_STRIDE
-            ]
-            room = self.rows - sum(len(tile.xy) for tile in tiles)
-            people = self._label(source, item, matrix, (width, height), mask, room)
-            tiles.append(people._replace(xy=people.xy + region[:2], boxes=people.boxes + region[:2] * 2))
-        everyone = People(*(np.concatenate(field) for field in zip(*tiles, strict=True)))
-        return Sample(image, *padded(everyone, self.rows), trusted)
+        people, trusted = self._labels(tiles)
+        return Sample(image, *people, trusted)
 
-    def _frame(self, source: int, photo: int, rng: np.random.Generator, room: float) -> tuple[Array, float]:
+    def _tiles(self, source: int, photo: int, rng: random.Random) -> Iterator[Tile]:
+        """Plain floats throughout, since NumPy's overhead on pairs would cost more than the warps."""
+        mosaic = rng.random() < self.options.mosaic
+        free: list[Region] = [(0, 0, self.side, self.side)]
+        room = math.inf
+        while True:
+            region, photo_size = free.pop(), self.splits[source].sizes[photo].tolist()
+            centre, zoom = self._frame(source, photo, photo_size, rng, room)
+            if mosaic:
+                region = _take_room(region, [side * zoom for side in photo_size], free, rng)
+            if mosaic or self.options.person_size is None:
+                centre = [
+                    _slid(centre[axis], region[2 + axis] / zoom, photo_size[axis], rng) for axis in (0, 1)
+                ]
+            yield Tile(
+                source, photo, region, self.options.draw_matrix(rng, centre, zoom, region[2:], self.skeleton)
+            )
+            if not free:
+                return
+            chosen, room = rng.randrange(len(self.items)), min(free[-1][2:])
+            source, photo = self.sources.item(chosen), self.items.item(chosen)
+
+    def _frame(
+        self, source: int, photo: int, photo_size: list[int], rng: random.Random, room: float
+    ) -> tuple[list[float], float]:
         """Where to look and how close. A later tile of a mosaic keeps its person within its `room`."""
         split, options = self.splits[source], self.options
         people = split.people(photo)
-        posed = people.start + np.flatnonzero(self.posed[source][people])
-        zoom = options.draw_zoom(rng)
-        fitted = max(self.size) / split.sizes[photo].max()
-        if not len(posed) or (split.everyone_labelled and rng.random() < options.empty):
-            return rng.random(2) * split.sizes[photo], min(zoom * fitted, max(fitted, LARGEST_ZOOM))
-        person = posed[rng.integers(len(posed))]
-        centre = box_centres(split.boxes[person]) if split.centres is None else split.centres[person]
-        height = float(_heights(split, person))
+        posed = list(compress(range(people.start, people.stop), self.posed[source][people].tolist()))
+        zoom, fitted = options.draw_zoom(rng), max(self.size) / max(photo_size)
+        if not posed or (split.everyone_labelled and rng.random() < options.empty):
+            return [rng.random() * side for side in photo_size], min(zoom * fitted, max(fitted, LARGEST_ZOOM))
+        x, y, height, box_height = self.anchors[source][rng.choice(posed)].tolist()
         zoom = (
             min(zoom * options.person_size / height, LARGEST_ZOOM) if options.person_size else zoom * fitted
         )
         zoom = min(zoom, 1.2 * room / height)
         if split.centres is None:  # real close-ups lose the legs before the head
-            excess = box_sizes(split.boxes[person])[1] - min(room, self.side) / zoom
-            centre = centre - [0, max(excess, 0) * rng.uniform(0.2, 0.7)]
-        return centre, zoom
+            y -= max(box_height - min(room, self.side) / zoom, 0) * rng.uniform(0.2, 0.7)
+        return [x, y], zoom
 
-    def _label(self, source: int, photo: int, matrix: Array, size: Size, mask: Array, room: int) -> People:
-        """The tile's people. Clears `mask` wherever someone without a label may be."""
-        split = self.splits[source]
-        own = split.people(photo)
-        people = people_in_view(split, own, matrix, size)
-        in_view = (people.state == LABELLED).sum(1)
+    def _labels(self, tiles: list[Tile]) -> tuple[People, Array]:
+        """The people, and the mask that is clear wherever someone without a label may be."""
+        table = self.people
+        spans = [self.splits[tile.source].people(tile.photo) for tile in tiles]
+        owners = [number for number, span in enumerate(spans) for _ in range(span.start, span.stop)]
+        rows = np.array(
+            [
+                table.first_row[tile.source] + row
+                for tile, span in zip(tiles, spans, strict=True)
+                for row in range(span.start, span.stop)
+            ],
+            np.intp,
+        )
+        regions = np.array([tile.region for tile in tiles])
+        matrices = np.array([tile.matrix for tile in tiles])
+        matrices[:, :, 2] += regions[:, :2]
+        regions[:, 2:] += regions[:, :2]
+        people = table.in_view(rows, matrices.take(owners, axis=0), regions.take(owners, axis=0) - 0.5)
         # A hand at the edge of a crop is too little to call a person, but it is no background either.
-        kept = self.posed[source][own] & (4 * in_view > (split.visibility[own] > 0).sum(1))
-        kept &= kept.cumsum() <= room
-        if not split.everyone_labelled:
-            _paint(mask, transform_boxes(matrix, np.array([[0, 0, *split.sizes[photo]]])), 0, margin=0.1)
-            _paint(mask, people.boxes[kept], 1, margin=0.15)
-        _paint(mask, people.boxes[~kept], 0, margin=0.0)
-        return People(*(field[kept] for field in people))
+        kept = table.posed[rows] & (4 * (people.state == LABELLED).sum(1) > table.joint_counts[rows])
+        kept &= kept.cumsum() <= self.rows
+
+        trusted = np.ones((self.side // MASK_STRIDE,) * 2, np.uint8)
+        for number, (tile, view) in enumerate(zip(tiles, regions.tolist(), strict=True)):
+            split = self.splits[tile.source]
+            if not split.everyone_labelled:
+                photo_box = transform_boxes(matrices[number], np.array([0, 0, *split.sizes[tile.photo]]))
+                _paint(trusted, photo_box.tolist(), 0, 0.1, view)
+                for box in people.boxes[kept & np.equal(owners, number)].tolist():
+                    _paint(trusted, box, 1, 0.15, view)
+        for box in people.boxes[~kept].tolist():
+            _paint(trusted, box, 0, 0.0, [0, 0, self.side, self.side])
+        return people.padded(self.rows, kept), trusted
 
 
-def _heights(split: Split, people: Array) -> Array:
-    """MPII's scale is the height that the person would have standing; elsewhere, the box's longer side."""
-    if split.head_sizes is not None:
-        return np.maximum(MPII_HEIGHT_PER_HEAD_SIZE * split.head_sizes[people], 1.0)
-    return np.maximum(box_sizes(split.boxes[people]).max(-1), 1.0)
+def _anchors(split: Split) -> Array:
+    """Each person's centre, height and box height. MPII's height is what they would have standing."""
+    centres, sides = box_centres(split.boxes), box_sizes(split.boxes)
+    heights = sides.max(1)
+    if split.centres is not None and split.head_sizes is not None:
+        centres = np.where(np.isfinite(split.centres), split.centres, centres)
+        heights = np.where(split.head_sizes > 0, MPII_HEIGHT_PER_HEAD_SIZE * split.head_sizes, heights)
+    return np.column_stack([centres, np.maximum(heights, 1.0), sides[:, 1]])
 
 
-def _slid(centre: Array, view: Array, photo: Array, rng: np.random.Generator) -> Array:
-    """Slide the view until the photo fills it. A smaller photo lands anywhere inside it."""
-    slack = (view - photo) / 2
-    return (photo - 1) / 2 + np.where(
-        slack > 0, slack * rng.uniform(-1, 1, 2), (centre - (photo - 1) / 2).clip(slack, -slack)
-    )
+def _slid(centre: float, view: float, photo: int, rng: random.Random) -> float:
+    """Along one axis, slide the view until the photo fills it. A smaller photo lands anywhere inside it."""
+    middle, slack = (photo - 1) / 2, abs(view - photo) / 2
+    return middle + (rng.uniform(-slack, slack) if view > photo else min(max(centre - middle, -slack), slack))
 
 
-def _take_room(region: Region, wanted: Array, free: list[Region], rng: np.random.Generator) -> Region:
+def _take_room(region: Region, wanted: list[float], free: list[Region], rng: random.Random) -> Region:
     """Cut a tile of about the `wanted` size from a random corner of `region`, and free the rest."""
     tile = list(region)
-    for axis in rng.permutation(2).tolist():
+    for axis in (0, 1) if rng.random() < 0.5 else (1, 0):
         length = max(SMALLEST_TILE, round(wanted[axis] / MASK_STRIDE) * MASK_STRIDE)
         if tile[2 + axis] - length >= SMALLEST_TILE:
             rest = tile.copy()
@@ -142,9 +177,11 @@ def _take_room(region: Region, wanted: Array, free: list[Region], rng: np.random
     return tile[0], tile[1], tile[2], tile[3]
 
 
-def _paint(mask: Array, boxes: Array, value: int, margin: float) -> None:
-    for left, top, right, bottom in ((boxes + 0.5) / MASK_STRIDE).tolist():
-        if right > left and bottom > top:
-            extra = margin * max(right - left, bottom - top)
-            rows = slice(max(0, math.floor(top - extra)), max(0, math.ceil(bottom + extra)))
-            mask[rows, max(0, math.floor(left - extra)) : max(0, math.ceil(right + extra))] = value
+def _paint(mask: Array, box: list[float], value: int, margin: float, view: list[int]) -> None:
+    """Set the cells that the box, grown by `margin`, touches within `view`."""
+    width, height = box[2] - box[0], box[3] - box[1]
+    if width > 0 and height > 0:
+        extra = margin * max(width, height)
+        left, top = (math.floor(max(box[at] + 0.5 - extra, view[at]) / MASK_STRIDE) for at in (0, 1))
+        right, bottom = (math.ceil(min(box[at] + 0.5 + extra, view[at]) / MASK_STRIDE) for at in (2, 3))
+        mask[top : max(top, bottom), left : max(left, right)] = value

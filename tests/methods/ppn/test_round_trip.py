@@ -16,8 +16,8 @@ from posekit.methods.ppn.snap import VectorDecoder
 from posekit.methods.ppn.targets import owners_of_cells
 from posekit.metrics.measure import measure
 from posekit.metrics.predictions import Predictions
+from posekit.sampling.people import PeopleTable
 from posekit.sampling.sample import LABELLED
-from posekit.sampling.samples import people_in_view
 
 
 def perfect_outputs(network, boxes):
@@ -54,6 +54,7 @@ def test_perfect_targets_come_back(reference_data, small_ppn, batch_of, metric, 
         truth = _toolkit_truth(reference_data / "mpii/multi_person/truth.mat", None).cases
     network, parts = small_ppn(truth.skeleton), parts_of(truth.skeleton, "window")
     decoder, found, counts = WindowDecoder(network.spec), [], np.zeros(3)
+    table = PeopleTable([truth])
     scored = [name not in ("pelvis", "thorax") for name in truth.skeleton.names]
     for photo in range(len(truth)):
         own = truth.people(photo)
@@ -62,7 +63,10 @@ def test_perfect_targets_come_back(reference_data, small_ppn, batch_of, metric, 
         else:
             view = np.array([0.0, 0.0, *truth.sizes[photo]])
         matrix = crop_matrix(box_centres(view), zoom_to_fit(view, (384, 384), 1.02), (384, 384))
-        people = people_in_view(truth, own, matrix, (384, 384))
+        rows = np.arange(own.start, own.stop)
+        people = table.in_view(
+            rows, np.tile(matrix, (len(rows), 1, 1)), np.tile([0, 0, 384, 384], (len(rows), 1)) - 0.5
+        )
         labelled = (people.state == LABELLED) & truth.posed[own, None]
         padded = (
             np.pad(values, [(0, 1)] + [(0, 0)] * (values.ndim - 1))

@@ -1,0 +1,67 @@
+"""The labelled people of all training splits in one table, and their labels as a sample shows them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from posekit.core.arrays import Array
+from posekit.core.geometry import transform_boxes
+from posekit.datasets.dataset import Split
+from posekit.sampling.sample import ABSENT, LABELLED, UNKNOWN
+
+
+class People(NamedTuple):
+    """The label fields of a `Sample`."""
+
+    xy: Array
+    state: Array
+    boxes: Array
+    head_sizes: Array
+
+    def padded(self, rows: int, kept: Array | slice = slice(None)) -> "People":
+        """The `kept` people in exactly `rows` rows, in the types that a batch holds."""
+        arrays = []
+        for field, kind in zip(self, (np.float32, np.uint8, np.float32, np.float32), strict=True):
+            values = field[kept]
+            arrays.append(np.zeros((rows, *values.shape[1:]), kind))
+            arrays[-1][: len(values)] = values
+        return People(*arrays)
+
+
+class PeopleTable:
+    """One table, so that one round of array operations serves all the photos of a mosaic."""
+
+    def __init__(self, splits: Sequence[Split]) -> None:
+        skeleton = splits[0].skeleton
+        self.first_row: list[int] = np.cumsum([0, *(len(split.xy) for split in splits)]).tolist()
+        self.xy = np.concatenate([split.xy for split in splits], dtype=np.float32)
+        self.state = np.concatenate([_states(split) for split in splits])
+        self.boxes = np.concatenate([split.boxes for split in splits])
+        self.head_sizes = np.concatenate([_head_sizes(split) for split in splits])
+        self.posed = np.concatenate([split.posed for split in splits])
+        self.joint_counts = (self.state == LABELLED).sum(1)
+        self._joint_orders = np.stack([np.arange(len(skeleton)), skeleton.flip_index])
+
+    def in_view(self, rows: Array, matrices: Array, views: Array) -> People:
+        """Move each row by its own matrix, (N, 2, 3), and cut it to its own view, (N, 4)."""
+        areas = matrices[:, 0, 0] * matrices[:, 1, 1] - matrices[:, 0, 1] * matrices[:, 1, 0]
+        joints = rows[:, None] * self.xy.shape[1] + self._joint_orders.take(areas < 0, axis=0)
+        xy = self.xy.reshape(-1, 2).take(joints, axis=0) @ matrices[:, :, :2].mT + matrices[:, None, :, 2]
+        low, high = views[:, None, :2], views[:, None, 2:]
+        inside = (xy >= low) & (xy < high)
+        state = np.minimum(self.state.take(joints), ABSENT + (inside[..., 0] & inside[..., 1]))
+        xy[state != LABELLED] = 0
+        corners = transform_boxes(matrices, self.boxes[rows]).reshape(-1, 2, 2)
+        boxes = np.minimum(np.maximum(corners, low), high).reshape(-1, 4)
+        return People(xy, state, boxes, self.head_sizes[rows] * np.sqrt(abs(areas)))
+
+
+def _states(split: Split) -> Array:
+    return np.where(split.visibility > 0, LABELLED, np.where(split.known_joints, ABSENT, UNKNOWN)).astype(
+        np.uint8
+    )
+
+
+def _head_sizes(split: Split) -> Array:
+    return np.zeros(len(split.xy)) if split.head_sizes is None else np.nan_to_num(split.head_sizes)
