@@ -37,13 +37,12 @@ def test_a_quarter_turn_swaps_the_sides_of_a_box():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_survivors_are_those_of_the_greedy_loop(seed):
-    clashes = np.random.default_rng(seed).random((3, 30, 30)) < 0.08
-    for own, kept in zip(clashes, greedy_survivors(clashes), strict=True):
-        expected = []
-        for item in range(30):
-            if not any(own[better, item] for better in expected):
-                expected.append(item)
-        assert np.flatnonzero(kept).tolist() == expected
+    clashes = np.triu(np.random.default_rng(seed).random((40, 40)) < 0.08, 1)
+    expected = []
+    for item in range(40):
+        if not any(clashes[better, item] for better in expected):
+            expected.append(item)
+    assert np.flatnonzero(greedy_survivors(40, *np.nonzero(clashes))).tolist() == expected
 
 
 def test_poses_slice_as_a_whole_and_mirror_with_their_sides():

@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable, Mapping
 
 
-def seconds_in_turns(rivals: Mapping[str, Callable[[], object]], seconds: float = 2.0, turns: int = 5) -> dict[str, float]:
+def seconds_in_turns(
+    rivals: Mapping[str, Callable[[], object]], seconds: float = 2.0, turns: int = 5
+) -> dict[str, float]:
     """Each rival's median time for one call, after about `seconds` of calls taken in turns."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(turns):

@@ -82,4 +82,4 @@ def bounding_boxes(xy: Array, valid: Array) -> Array:
     """The tight box of each person's valid joints, (N, 4); zeros for a person without any."""
     low = np.where(valid[..., None], xy, np.inf).min(axis=-2)
     high = np.where(valid[..., None], xy, -np.inf).max(axis=-2)
-    return np.where(valid.any(axis=-1)[..., None], np.concatenate([low, high], axis=-1), 0.0)
+    return np.where(valid.any(axis=-1, keepdims=True), np.concatenate([low, high], axis=-1), 0.0)

@@ -24,20 +24,19 @@ def pose_similarity(first: Poses, second: Poses) -> Array:
     return (alike * weights).sum(-1) / np.maximum(weights.sum(-1), 1e-9)
 
 
-def greedy_survivors(clashes: Array) -> Array:
-    """Greedy NMS. `clashes` is (..., N, N) over items sorted best first; returns (..., N) keep flags.
+def greedy_survivors(count: int, better: Array, worse: Array) -> Array:
+    """Greedy NMS over `count` items, of which each `better` one clashes with that `worse` one.
 
     Repeating "kept unless a kept, better item clashes" settles on the greedy result in a few
     passes, without a Python loop over the items.
     """
-    order = np.arange(clashes.shape[-1])
-    beats = clashes & (order[:, None] < order)
-    kept = ~beats.any(axis=-2)
+    beaten = worse
     while True:
-        now = ~(beats & kept[..., None]).any(axis=-2)
-        if (now == kept).all():
+        kept = np.ones(count, bool)
+        kept[beaten] = False
+        before, beaten = beaten, worse[kept[better]]
+        if before.tobytes() == beaten.tobytes():
             return kept
-        kept = now
 
 
 def suppress_duplicates(poses: Poses, similarity: float) -> Poses:
@@ -45,4 +44,6 @@ def suppress_duplicates(poses: Poses, similarity: float) -> Poses:
     if len(poses) < 2:
         return poses
     poses = poses[np.argsort(-poses.score, kind="stable")]
-    return poses[greedy_survivors(pose_similarity(poses, poses) > similarity)]
+    first, second = np.nonzero(pose_similarity(poses, poses) > similarity)
+    ordered = first < second
+    return poses[greedy_survivors(len(poses), first[ordered], second[ordered])] if ordered.any() else poses

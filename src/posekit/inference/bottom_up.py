@@ -45,8 +45,8 @@ class BottomUp:
         for alike in by_shape.values():
             for start in range(0, len(alike), self.runtime.batch_size):
                 batch = alike[start : start + self.runtime.batch_size]
-                pixels = [prepared[index][0] for index in batch]
-                outputs = self.runtime(pixels[0][None] if len(batch) == 1 else np.stack(pixels))
+                pictures = [prepared[index][0] for index in batch]
+                outputs = self.runtime(pictures[0][None] if len(batch) == 1 else np.stack(pictures))
                 for index, scores, fields in zip(batch, *outputs, strict=True):
                     results[index] = self.decode(scores, fields, threshold).transformed(
                         invert(prepared[index][1])

@@ -33,7 +33,7 @@ class PoseModule(LightningModule):
         super().__init__()
         self.plan, self.spec, self.options = plan, plan.spec, plan.config.optimizer
         self.loss_options = plain(plan.config.model.loss)
-        self.live = network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.live = network.to(memory_format=torch.channels_last).train()
         self.network = copy.deepcopy(network).requires_grad_(False) if self.options.average else network
         if plan.start.kind != "random":
             freeze(self.live, self.options.frozen)

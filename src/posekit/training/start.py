@@ -8,7 +8,7 @@ import torch
 
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
-from posekit.inference.model_files import read_spec, resolve_model
+from posekit.inference.model_files import Role, read_spec, resolve_model
 from posekit.inference.networks import load_network
 from posekit.methods.build import build_network
 from posekit.methods.network import PoseNetwork
@@ -32,7 +32,7 @@ def file_fingerprint(file: Path) -> str:
 
 
 def choose_start(init: str, spec: ModelSpec) -> Start:
-    role = "refiner" if spec.method == "mpn" else "finder"
+    role: Role = "refiner" if spec.method == "mpn" else "finder"
     if (spec.backbone is None or names_class(spec.backbone)) and init in ("auto", "imagenet"):
         return Start("random")
     if init in ("random", "imagenet"):

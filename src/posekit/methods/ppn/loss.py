@@ -50,7 +50,7 @@ def window_terms(fields: Fields, boxes: Boxes, parents: Tensor, stride: int, opt
 
 
 def vector_terms(fields: Fields, boxes: Boxes, sigmas: Tensor, stride: int, options: PpnLoss) -> Fields:
-    parts = Boxes(*(values[:, :, 1:] for values in boxes[:-1]), boxes.trusted[:, 1:])
+    parts = Boxes._make([*(values[:, :, 1:] for values in boxes[:-1]), boxes.trusted[:, 1:]])
     owners = owners_of_cells(parts, radius=1)
     heat = heat_maps(parts, options.spread)
     offsets = at_owners(parts.centres, owners) - cell_middles(heat.shape[-2:], heat.device)[:, None]

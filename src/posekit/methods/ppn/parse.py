@@ -1,5 +1,7 @@
 """The paper's decoder: box NMS, then the parse of Eq. 14 along the limb tree."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -14,6 +16,12 @@ from posekit.methods.ppn.proposals import Proposals, at_proposals, cell_middles,
 
 # Lifts every allowed pair's log score above 0, the worth of leaving a row unmatched.
 MATCH_BONUS = 1e4
+TINY = 1e-30
+
+
+@lru_cache(maxsize=64)
+def _slot_pairs(slots: int) -> tuple[Array, ...]:
+    return np.triu_indices(slots, 1)
 
 
 class WindowDecoder(Decoder):
@@ -45,16 +53,28 @@ class WindowDecoder(Decoder):
         centres, sizes = self._boxes(proposals.cells, fields)
         real = proposals.scores > 0
         sizes *= real
-        low, high = centres - sizes / 2, centres + sizes / 2
-        overlap = np.minimum(high[..., None], high[:, :, None])
-        overlap -= np.maximum(low[..., None], low[:, :, None])
-        shared = overlap[0].clip(min=0) * overlap[1]
-        # IoU > t, rearranged to spare the division.
-        shares = sizes[0] * sizes[1] * (self.options.nms_iou / (1 + self.options.nms_iou))
-        kept = greedy_survivors(shared > shares[..., None] + shares[:, None]) & real
+        # IoU > t is overlap > t / (1 + t) x the sum of the areas, which spares the division.
+        shares = sizes[:1] * sizes[1:] * (self.options.nms_iou / (1 + self.options.nms_iou))
+        # With the targets last, each pair of slots is a flat row, on which NumPy is fastest.
+        boxes = np.concatenate([centres - sizes / 2, centres + sizes / 2, shares]).transpose(0, 2, 1).copy()
+        better, worse = _slot_pairs(real.shape[1])
+
+        def paired(combine: np.ufunc, field: int) -> Array:
+            # One field at a time, since larger temporaries cost fresh memory pages on every call.
+            first = boxes[field].take(better, axis=0)
+            return combine(first, boxes[field].take(worse, axis=0), out=first)
+
+        across, down = (paired(np.minimum, 2 + axis) - paired(np.maximum, axis) for axis in (0, 1))
+        clashes = (across * down > paired(np.add, 4)) & (across > 0)
+        pairs, targets = np.divmod(np.flatnonzero(clashes), len(real))
+        starts = targets * real.shape[1]
+        kept = (
+            greedy_survivors(real.size, starts + better[pairs], starts + worse[pairs]).reshape(real.shape)
+            & real
+        )
         slots = np.argsort(~kept, axis=1, kind="stable")[:, : max(1, kept.sum(1).max())]
-        targets = np.arange(len(slots))[:, None]
-        return Proposals((proposals.scores * kept)[targets, slots], proposals.cells[targets, slots])
+        slots = slots + np.arange(0, real.size, real.shape[1])[:, None]
+        return Proposals((proposals.scores * kept).take(slots), proposals.cells.take(slots))
 
     def _limb_scores(self, cells: Array, fields: Array) -> Array:
         """Eq. 6 for every limb, parent proposal and child proposal, (L, M, M); 0 outside the window."""
@@ -70,44 +90,44 @@ class WindowDecoder(Decoder):
     def _match(self, proposals: Proposals, fields: Array) -> Array:
         """For each target and person instance, the proposal's slot, or -1: (T, N)."""
         limbs = self._limb_scores(proposals.cells, fields)
-        limbs *= limbs > self.options.limb_threshold
-        with np.errstate(divide="ignore"):
-            detections = np.log(proposals.scores, dtype=np.float64)
-            steps = np.log(limbs) + (detections[1:, None] + MATCH_BONUS)
+        gains = limbs * proposals.scores[1:, None] * (limbs > self.options.limb_threshold)
+        steps = np.log(gains + TINY) + MATCH_BONUS * (gains > 0)
+        detections = np.log(proposals.scores + TINY)
         people = np.count_nonzero(proposals.scores[0])
-        chosen = np.full((len(detections), people), -1)
-        paths = np.full(chosen.shape, -np.inf)
+        chosen = np.zeros((len(detections), people), np.intp)
+        # A path that has ended is worth -MATCH_BONUS, so no later step can lift it above 0.
+        paths = np.full(chosen.shape, -MATCH_BONUS)
         chosen[0], paths[0] = np.arange(people), detections[0, :people]
+        parents = self.parts.parents.tolist()
         for part in self.parts.order:
-            parent = self.parts.parents[part - 1]
-            worth = np.maximum(steps[part - 1].take(chosen[parent], axis=0) + paths[parent, :, None], 0)
-            rows, slots = linear_sum_assignment(worth, maximize=True)
-            won = worth[rows, slots]
-            if not won.all():
-                rows, slots, won = rows[won > 0], slots[won > 0], won[won > 0]
-            chosen[part][rows] = slots
-            paths[part][rows] = won - MATCH_BONUS if self.options.use_global else detections[part][slots]
+            parent = parents[part - 1]
+            worth = steps[part - 1].take(chosen[parent], axis=0)
+            worth += paths[parent, :, None]
+            rows, slots = linear_sum_assignment(np.maximum(worth, 0.0, out=worth), True)
+            path = worth[rows, slots] - MATCH_BONUS
+            if not self.options.use_global:
+                path = np.where(path > -MATCH_BONUS, detections[part, slots], path)
+            chosen[part][rows], paths[part][rows] = slots, path
+        chosen[paths <= -MATCH_BONUS] = -1
         return chosen
 
     def _poses(self, proposals: Proposals, chosen: Array, fields: Array, threshold: float) -> Poses:
-        targets, found = np.arange(len(chosen))[:, None], chosen >= 0
-        centres, sizes = self._boxes(proposals.cells[targets, chosen], fields)
-        points, scores = (
-            to_pixels(centres, self.architecture.stride),
-            proposals.scores[targets, chosen] * found,
-        )
-        if not found.all():
-            for part in self.parts.order:  # a lost joint still needs a place: its parent's is the best guess
+        found = chosen >= 0
+        slots = chosen + np.arange(0, proposals.cells.size, proposals.cells.shape[1])[:, None]
+        centres, sizes = self._boxes(proposals.cells.take(slots), fields)
+        points, scores = to_pixels(centres, self.architecture.stride), proposals.scores.take(slots) * found
+        complete: list[bool] = list(np.logical_and.reduce(found, axis=1))
+        for part in self.parts.order:
+            if not complete[part]:  # a lost joint still needs a place, and its parent's is the best guess
                 np.copyto(points[part], points[self.parts.parents[part - 1]], where=~found[part, :, None])
-        first, second = self.parts.to_joints.T
-        xy = ((points[first] + points[second]) / 2).transpose(1, 0, 2)
-        confidence = np.minimum(scores[first], scores[second]).T.astype(np.float64)
         if self.parts.on_head:
+            xy = points[self.parts.to_joints].mean(1).transpose(1, 0, 2)
+            confidence = scores[self.parts.to_joints].min(1).T.astype(np.float64)
             tight = bounding_boxes(xy, confidence > 0)
             boxes = boxes_from(box_centres(tight), box_sizes(tight) * 1.2)
         else:
+            xy, confidence = points[1:].transpose(1, 0, 2), scores[1:].T.astype(np.float64)
             boxes = boxes_from(points[0], sizes[:, 0].T * self.architecture.stride)
-        score = scores[0] * np.sqrt(confidence.mean(1))
-        order = np.argsort(-score, kind="stable")
-        order = order[(score[order] > 0) & (score[order] >= threshold)]
+        score = scores[0] * np.sqrt(confidence.sum(1) / confidence.shape[1])
+        order = (-score).argsort(kind="stable")[: np.count_nonzero(score >= max(threshold, TINY))]
         return Poses(self.spec.skeleton, xy[order], confidence[order], score[order], boxes[order])

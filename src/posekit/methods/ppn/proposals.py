@@ -21,7 +21,9 @@ def propose(scores: Array, threshold: float, most: int, reported: float) -> Prop
     found = np.flatnonzero(scores > threshold)
     values = scores.ravel()[found]
     targets, cells = np.divmod(found, scores[0].size)
-    order = np.lexsort((-values, targets))
+    order = np.argsort(
+        np.subtract(2 * targets, values, dtype=np.float64), kind="stable"
+    )  # by target, then score
     counts = np.bincount(targets, minlength=len(scores))
     slots = np.arange(len(found)) - (counts.cumsum() - counts)[targets]
     shape = (len(scores), max(1, counts.max()))
@@ -45,4 +47,4 @@ def cell_middles(cells: Array, width: int) -> Array:
 
 def to_pixels(points: Array, stride: int) -> Array:
     """From (2, ...) in cells to (..., 2) in pixels."""
-    return np.moveaxis(points, 0, -1).astype(np.float64) * stride - 0.5
+    return points.transpose(*range(1, points.ndim), 0).astype(np.float64, order="C") * stride - 0.5
