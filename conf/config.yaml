@@ -14,7 +14,7 @@ seed: 0
 backbone: null  # any timm name
 size: auto      # PPN: a photo's longer side. MPN: the crop's height, or [width, height]
 init: auto      # imagenet, random or default; auto takes the bundled weights where they fit
-threshold: auto # the least score that `predict` reports; auto lowers 0.3 for a model that is still unsure
+threshold: auto # the least score that `predict` reports; auto lowers 0.4 for a model that is still unsure
 batch_size: 32  # over all devices
 
 # The run's length. Give at most one; without any, the recipe's own holds, or one that suits the data.

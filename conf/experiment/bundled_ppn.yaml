@@ -5,9 +5,10 @@ defaults:
 
 data: {repeats: [6, 2, 1], set_aside: 0.05}
 init: imagenet
+threshold: 0.5  # the lowest that found nobody in the set-aside photos without people
 size: 512
 batch_size: 96
-schedule: {steps: 24000, warmup: 0.02, decay: 0.7}
-optimizer: {lr: 0.002, weight_decay: 0.08}
+schedule: {steps: 13400, warmup: 0.02, decay: 0.7}
+optimizer: {lr: 0.0025, weight_decay: 0.08, frozen: 0.0}
 augment: {person_size: 160, zoom: [0.27, 3.3], mosaic: 0.9, crop: 384, degrees: 30, rotate: 0.5, shift: 0.12, colour: 0.7, blur: 0.04, empty: 0.12, cutout: 0.0}
 trainer: {memory_gb: 8}

@@ -4,5 +4,5 @@ defaults:
   - bundled_mpn
 
 backbone: vit_small_patch14_dinov2.lvd142m
-schedule: {steps: 6000, warmup: 0.05}
-optimizer: {backbone_lr: 0.2, early_lr: 0.1}
+schedule: {steps: 3500, warmup: 0.05}
+optimizer: {lr: 0.001, backbone_lr: 0.15, early_lr: 0.1}

@@ -1,5 +1,5 @@
 # @package _global_
-# `make demo`. It starts from the bundled weights of ppn_fast, so it needs no download.
+# `make demo`. It starts from the bundled weights, so it needs no download.
 defaults:
   - override /model: ppn_fast
   - override /data: figures

@@ -20,5 +20,8 @@ model:
     max_proposals: 300
 
 backbone: mobilenetv4_conv_small.e2400_r224_in1k
+optimizer:
+  lr: 0.004
+  frozen: 0.25
 augment:
   empty: 0.1

@@ -19,7 +19,7 @@ def test_a_graphed_run_learns_what_an_eager_one_does(tmp_path, model):
         run = train("figures", [*overrides, *SHORT.split(), *extra], tmp_path / name, init="random")
         return torch.nn.utils.parameters_to_vector(load_network(run.folder / "last.ckpt").parameters())
 
-    start, eager = weights("start", "optimizer.lr=0"), weights("eager", "trainer.cuda_graph=false")
+    start, eager = weights("start", "optimizer.lr=1e-9"), weights("eager", "trainer.cuda_graph=false")
     assert (weights("graphed") - eager).norm() < 0.05 * (eager - start).norm()
 
 

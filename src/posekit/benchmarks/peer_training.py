@@ -25,7 +25,7 @@ from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.scenes import Scenes
 from posekit.training.config import compose_config, plain
 from posekit.training.data import Batches
-from posekit.training.optimizers import build_optimizer, freeze
+from posekit.training.optimizers import build_optimizer
 
 SIZE, BATCH, PHOTOS = 384, 16, 400
 
@@ -62,7 +62,6 @@ def training(setting: Setting, peer: Peer) -> Iterator[Finding]:
     next_batch, config = _batches(split, ours, kept=True), compose_config(["model=ppn_fast"])
     spec = ModelSpec("ppn", config.backbone, plain(config.model.architecture), {}, COCO, (SIZE, SIZE))
     network = build_network(spec).to(memory_format=torch.channels_last).train()
-    freeze(network, config.optimizer.frozen)
     optimizer, weights = build_optimizer(network, config.optimizer), plain(config.model.loss)
 
     def step() -> None:

@@ -92,5 +92,7 @@ def _run_into(out: Path, protocol: "Protocol", title: str, as_json: bool) -> Non
         result.write_text(score.to_json() + "\n", "utf-8")
     with create("report", ".html") as report:
         predictions = protocol.predictions(results)
-        write_error_report(report, title, score, protocol.cases, predictions, protocol.default_threshold)
+        write_error_report(
+            report, title, score, protocol.cases, predictions, protocol.estimator.default_threshold
+        )
     typer.echo(f"Wrote {result}, {submission} and {report}", err=True)

@@ -47,12 +47,6 @@ class Protocol:
         """Indices into `cases`."""
         return list(range(len(self.cases)))
 
-    @property
-    def default_threshold(self) -> float:
-        stage = self.estimator.refiner or self.estimator.finder
-        assert stage is not None
-        return stage.spec.threshold
-
     def predict(self, photos: Iterable[int]) -> list[Poses]:
         return [poses for _, poses in self.stream(photos)]
 
@@ -78,7 +72,7 @@ class Protocol:
         photos = sorted(results)
         cases = self.cases if len(photos) == len(self.cases) else select_photos(self.cases, np.array(photos))
         data = describe_cases(self.dataset, self.split_name, cases, self.metric)
-        score = measure(self.metric, cases, self.predictions(results), self.default_threshold)
+        score = measure(self.metric, cases, self.predictions(results), self.estimator.default_threshold)
         return replace(score, protocol=data).noting(*self._conditions(), score.protocol)
 
     def _read(self, photo: int) -> Pixels | None:

@@ -1,5 +1,6 @@
 """The one path from pixels to poses: prepare (NumPy), graph (a runtime), finish (NumPy)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import overload
@@ -28,6 +29,11 @@ class Estimator:
         stage = self.refiner or self.finder
         assert stage is not None
         return stage.spec.skeleton
+
+    @property
+    def default_threshold(self) -> float:
+        """The stages' scores multiply, and so do their own thresholds."""
+        return math.prod(stage.spec.threshold for stage in (self.finder, self.refiner) if stage)
 
     @overload
     def __call__(self, photos: list[Photo] | tuple[Photo, ...]) -> list[Poses]: ...

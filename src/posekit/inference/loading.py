@@ -34,7 +34,7 @@ def load(
 
     `refine` names an MPN that refines each person whom `model` finds. An MPN as `model` takes the
     whole photo, or given boxes, as its people. `threshold` is the least score of a reported person,
-    by default the last stage's own. `size` is the longer side at which a PPN sees a photo.
+    by default the model's own. `size` is the longer side at which a PPN sees a photo.
     `runtime` is "onnxruntime", "openvino" or "torch", and `device` "cpu", "mps", "cuda" or "cuda:N".
     `decoding` overrides options of `model`'s decoder. `trust` names the packages that a model which
     uses a plug-in may import.
@@ -56,7 +56,7 @@ def load(
         if second.refiner is None:
             raise PosekitError(f"{refiner_path} is a PPN, which cannot refine. Give an MPN, or `default`.")
         estimator = replace(second, finder=estimator.finder)
-    return estimator if threshold is None else replace(estimator, threshold=threshold)
+    return replace(estimator, threshold=estimator.default_threshold if threshold is None else threshold)
 
 
 def trust_packages(names: str | Iterable[str] | None) -> None:

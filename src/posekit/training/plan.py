@@ -29,7 +29,7 @@ from posekit.training.schedule import Length
 from posekit.training.sources import Sources, read_sources
 from posekit.training.start import Start, choose_start, file_fingerprint
 
-DEFAULT_THRESHOLD = 0.3
+DEFAULT_THRESHOLD = 0.4
 
 
 @dataclass(frozen=True, eq=False)

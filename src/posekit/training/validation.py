@@ -52,7 +52,7 @@ def validate(
             shown = np.unique(np.linspace(0, len(results) - 1, np.prod(OVERLAYS)).astype(int)).tolist()
             _draw(
                 [(protocol.cases.read(photo), results[photo]) for photo in shown],
-                protocol.default_threshold,
+                protocol.estimator.default_threshold,
                 picture,
             )
         return protocol.score(results)

@@ -29,8 +29,8 @@ class VectorDecoder(Decoder):
     def __call__(self, scores: Array, fields: Array, threshold: float) -> Poses:
         channels, stride = self.layout.fields, self.architecture.stride
         proposals = self.propose(scores)
-        # A pose never outscores its instance, so weaker instances can be dropped at once.
-        people = np.count_nonzero(proposals.scores[0] >= max(threshold, 1e-9))
+        # Evidence only lowers a score, so weak instances can be dropped at once.
+        people = np.count_nonzero(proposals.scores[0] >= max(threshold**2, 1e-9))
         if not people:
             return Poses.empty(self.spec.skeleton)
         middles = cell_middles(proposals.cells, fields.shape[2])
@@ -44,11 +44,13 @@ class VectorDecoder(Decoder):
         joints, affinity = self._snap(pointed, middles[:, 1:] + offsets[:, 1:], proposals.scores[1:], areas)
         presence = 0.5 + 0.5 * np.tanh(own[channels["presence"]] / 2)
         evidence = (presence * affinity).sum(0) / (presence.sum(0) + 1e-6)
+        # The root undoes the focal loss's squeeze towards 0, and leaves the order as it is.
+        score = np.sqrt(proposals.scores[0, :people] * np.sqrt(evidence), dtype=np.float64)
         poses = Poses(
             self.spec.skeleton,
             xy=to_pixels(joints.transpose(0, 2, 1), stride),
             confidence=(presence * np.sqrt(0.1 + 0.9 * affinity)).T.astype(np.float64),
-            score=(proposals.scores[0, :people] * np.sqrt(evidence)).astype(np.float64),
+            score=score,
             boxes=boxes_from(to_pixels(origin + offsets[:, 0, :people] * unit, stride), extent.T * stride),
         )
         poses = suppress_duplicates(poses, self.options.nms_oks)
