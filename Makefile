@@ -16,8 +16,10 @@ install: .venv/.installed ## make .venv with all that the tests need
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-demo: install ## train on generated figures, then score, export and draw
-	$(POSEKIT) figures $(RUNS)/figures
+$(RUNS)/figures: | install
+	$(POSEKIT) figures $@
+
+demo: $(RUNS)/figures ## train on generated figures, then score, export and draw
 	$(POSEKIT) train --data $(RUNS)/figures --out $(RUNS)/demo experiment=demo
 	$(POSEKIT) export $(RUNS)/demo
 	$(POSEKIT) evaluate $(RUNS)/demo/model.onnx --data $(RUNS)/figures
