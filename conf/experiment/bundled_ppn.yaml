@@ -4,6 +4,8 @@ defaults:
   - override /model: ppn_fast
 
 data: {repeats: [6, 2, 1], set_aside: 0.05}
+model:
+  decoding: {snap_radius: 2.0, half_pull: 0.05}
 init: imagenet
 threshold: 0.5  # the lowest that found nobody in the set-aside photos without people
 size: 512

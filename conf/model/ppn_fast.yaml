@@ -12,7 +12,8 @@ model:
   loss: {response: 2.0, offset: 0.5, person: 2.0, size: 0.5, limb: 2.0, presence: 0.5, focus: 2.0, spread: 0.75}
   decoding:
     proposal_threshold: 0.05
-    snap_radius: 2.0
+    snap_radius: 5.0  # wide, since pointing takes longer to learn than the parts do
+    half_pull: 0.01
     nms_oks: 0.5
     use_scale: true
     use_global: true

@@ -74,6 +74,8 @@ class PpnDecoding:
     """For each part, and so also the most people in a picture."""
     snap_radius: float = 2.0
     """Vector links: how far a joint looks for a part proposal, in OKS tolerances."""
+    half_pull: float = 0.05
+    """Vector links: a proposal whose score times nearness is this pulls a joint half of the way."""
     nms_oks: float = 0.5
     """Vector links: poses more alike than this are one person."""
 

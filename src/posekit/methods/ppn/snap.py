@@ -15,9 +15,6 @@ from posekit.methods.ppn.decoder import Decoder
 from posekit.methods.ppn.layout import PERSON_UNIT
 from posekit.methods.ppn.proposals import at_proposals, cell_middles, to_pixels
 
-# A proposal of this affinity pulls a joint half of the way.
-HALF_PULL = 0.05
-
 
 class VectorDecoder(Decoder):
     def __init__(self, spec: ModelSpec) -> None:
@@ -64,4 +61,5 @@ class VectorDecoder(Decoder):
         joint, person = np.ogrid[: pointed.shape[1], : pointed.shape[2]]
         best = affinities.argmax(-1)
         affinity = affinities[joint, person, best]
-        return pointed + apart[:, joint, person, best] * (affinity / (affinity + HALF_PULL)), affinity
+        pull = affinity / (affinity + self.options.half_pull)
+        return pointed + apart[:, joint, person, best] * pull, affinity
