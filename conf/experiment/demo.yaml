@@ -7,5 +7,4 @@ defaults:
 size: 128
 batch_size: 16
 schedule: {steps: 500}
-optimizer: {lr: 0.005}
 trainer: {validations: 2}

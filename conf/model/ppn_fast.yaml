@@ -9,7 +9,7 @@ model:
     depths: [3, 2, 2]
     links: vector
     loss: entropy
-  loss: {response: 2.0, offset: 0.5, person: 2.0, size: 0.5, limb: 2.0, presence: 0.5, focus: 2.0, spread: 0.75}
+  loss: {response: 3.0, offset: 1.0, person: 2.0, size: 0.5, limb: 0.7, presence: 0.5, focus: 0.0, spread: 0.75}
   decoding:
     proposal_threshold: 0.05
     snap_radius: 5.0  # wide, since pointing takes longer to learn than the parts do
@@ -21,8 +21,12 @@ model:
     max_proposals: 300
 
 backbone: mobilenetv4_conv_small.e2400_r224_in1k
+schedule:
+  decay: 0.7
 optimizer:
-  lr: 0.004
+  lr: 0.008
+  backbone_lr: 0.25
   frozen: 0.25
 augment:
+  degrees: 40
   empty: 0.1

@@ -41,7 +41,7 @@ class VectorDecoder(Decoder):
         joints, affinity = self._snap(pointed, middles[:, 1:] + offsets[:, 1:], proposals.scores[1:], areas)
         presence = 0.5 + 0.5 * np.tanh(own[channels["presence"]] / 2)
         evidence = (presence * affinity).sum(0) / (presence.sum(0) + 1e-6)
-        # The root undoes the focal loss's squeeze towards 0, and leaves the order as it is.
+        # A product of three shares is low even for a clear person. The root lifts it, and keeps the order.
         score = np.sqrt(proposals.scores[0, :people] * np.sqrt(evidence), dtype=np.float64)
         poses = Poses(
             self.spec.skeleton,
