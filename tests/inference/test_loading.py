@@ -74,7 +74,7 @@ def test_predicting_from_onnx_imports_nothing_heavy(runs, runtime):
 def test_stages_thresholds_and_overrides(runs, tmp_path):
     ppn, mpn = runs["ppn"] / "model.onnx", with_description(runs["mpn"], tmp_path / "m.ckpt", threshold=0.45)
     assert posekit.load(ppn).threshold == 0.002
-    assert posekit.load(ppn, mpn).threshold == 0.45
+    assert posekit.load(ppn, mpn).threshold == pytest.approx(0.002 * 0.45)
     assert posekit.load(ppn, mpn, threshold=0).threshold == 0
     assert posekit.load(mpn).finder is None
     assert posekit.load(ppn, size=200).finder.spec.size == (200, 200)
