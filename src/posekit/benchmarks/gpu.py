@@ -16,7 +16,7 @@ from posekit.training.run import train
 
 SIZE, FRAMES = 384, 128
 RECIPE = (
-    f"model=ppn size={SIZE} batch_size=128 steps=700 logger=csv trainer.validations=1 trainer.progress=false"
+    f"model=ppn size={SIZE} batch_size=128 steps=500 logger=csv trainer.validations=1 trainer.progress=false"
 )
 
 
