@@ -116,3 +116,16 @@ def test_150_people_fit_in_a_frame(small_ppn):
     assert (
         len(VectorDecoder(network.spec)(*(output[0].numpy() for output in network.scored(grid)), 0.3)) == 150
     )
+
+
+def test_a_wide_snap_stays_within_the_persons_box(small_ppn):
+    architecture = {"neck": "pyramid", "stride": 8, "depths": [0, 0], "links": "vector", "loss": "entropy"}
+    network = small_ppn(COCO, decoding={"snap_radius": 5.0, "half_pull": 0.01}, **architecture)
+    grid = torch.zeros(1, len(network.layout.labels), 32, 32)
+    response = network.split(grid)["response"][0]
+    left, right = COCO.names.index("left_wrist"), COCO.names.index("right_wrist")
+    response[:] = -9
+    # The person's box is 12 cells wide, and it points all its joints at its own middle.
+    response[0, 16, 16] = response[1 + left, 16, 21] = response[1 + right, 16, 7] = 3
+    poses = VectorDecoder(network.spec)(*(output[0].numpy() for output in network.scored(grid)), 0.0)
+    np.testing.assert_allclose(poses.xy[0, [left, right], 0], [171.5, 131.5], atol=2)

@@ -15,6 +15,9 @@ from posekit.methods.ppn.decoder import Decoder
 from posekit.methods.ppn.layout import PERSON_UNIT
 from posekit.methods.ppn.proposals import at_proposals, cell_middles, to_pixels
 
+WARY_RADIUS = 2.0
+"""Outside a person's box, or for a joint that seems absent, a far proposal is probably a neighbour's."""
+
 
 class VectorDecoder(Decoder):
     def __init__(self, spec: ModelSpec) -> None:
@@ -37,9 +40,10 @@ class VectorDecoder(Decoder):
         unit, origin = (extent[0] + extent[1]) / 2, middles[:, 0, :people]
         pointed = origin[:, None] + own[channels["limb"]].reshape(2, -1, people) * unit
 
-        areas = AREA_PER_BOX * extent[0] * extent[1]
-        joints, affinity = self._snap(pointed, middles[:, 1:] + offsets[:, 1:], proposals.scores[1:], areas)
+        centres = origin + offsets[:, 0, :people] * unit
+        parts = middles[:, 1:] + offsets[:, 1:]
         presence = 0.5 + 0.5 * np.tanh(own[channels["presence"]] / 2)
+        joints, affinity = self._snap(pointed, presence, parts, proposals.scores[1:], centres, extent)
         evidence = (presence * affinity).sum(0) / (presence.sum(0) + 1e-6)
         # A product of three shares is low even for a clear person. The root lifts it, and keeps the order.
         score = np.sqrt(proposals.scores[0, :people] * np.sqrt(evidence), dtype=np.float64)
@@ -48,15 +52,25 @@ class VectorDecoder(Decoder):
             xy=to_pixels(joints.transpose(0, 2, 1), stride),
             confidence=(presence * np.sqrt(0.1 + 0.9 * affinity)).T.astype(np.float64),
             score=score,
-            boxes=boxes_from(to_pixels(origin + offsets[:, 0, :people] * unit, stride), extent.T * stride),
+            boxes=boxes_from(to_pixels(centres, stride), extent.T * stride),
         )
         poses = suppress_duplicates(poses, self.options.nms_oks)
         return poses[poses.score >= threshold][: 1 if self.options.single_person else None]
 
-    def _snap(self, pointed: Array, parts: Array, scores: Array, areas: Array) -> tuple[Array, Array]:
+    def _snap(
+        self, pointed: Array, presence: Array, parts: Array, scores: Array, centres: Array, extent: Array
+    ) -> tuple[Array, Array]:
         """Move (2, K, N) joints towards the best of (2, K, M) proposals; also gives its affinity, (K, N)."""
         apart = parts[:, :, None] - pointed[..., None]
-        near = joint_similarity(apart[0] ** 2 + apart[1] ** 2, areas[:, None], self.tolerances[:, None, None])
+        squared = apart[0] ** 2 + apart[1] ** 2
+        if self.options.snap_radius > WARY_RADIUS:
+            outside = (
+                abs(parts[:, :, None] - centres[:, None, :, None]) > 0.55 * extent[:, None, :, None]
+            ).any(0)
+            squared[outside | (presence < 0.5)[..., None]] *= (self.options.snap_radius / WARY_RADIUS) ** 2
+        near = joint_similarity(
+            squared, AREA_PER_BOX * extent.prod(0)[:, None], self.tolerances[:, None, None]
+        )
         affinities = near * scores[:, None]
         joint, person = np.ogrid[: pointed.shape[1], : pointed.shape[2]]
         best = affinities.argmax(-1)
