@@ -9,7 +9,7 @@ model:
   decoding: {snap_radius: 2.0, half_pull: 0.05}
 init: imagenet
 threshold: 0.5  # the lowest that found nobody in the set-aside photos without people
-size: 448
+size: 480
 batch_size: 96
 schedule: {steps: 13400, warmup: 0.02, decay: 0.7}
 optimizer: {lr: 0.0025, weight_decay: 0.08, backbone_lr: 1.0, frozen: 0.0}
