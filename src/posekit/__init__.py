@@ -15,6 +15,9 @@ os.environ.setdefault("NNCF_CI", "1")
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# PyTorch reads this at its first tensor. Huge pages make a step on a CPU about a sixth faster.
+if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 if TYPE_CHECKING:
     from posekit.core.errors import PosekitError

@@ -132,3 +132,19 @@ def test_what_is_no_photo_gets_a_message(photo):
 def test_a_written_photo_reads_back(tmp_path):
     write_photo(tmp_path / "new" / "é.png", RGB)
     assert (np.array(Image.open(tmp_path / "new" / "é.png")) == RGB).all()
+
+
+@pytest.mark.parametrize("stored", [(1600, 1200), (1604, 1204), (1607, 1201)])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_shrunk_jpeg_keeps_its_geometry_and_colours(tmp_path, stored, orientation):
+    rows, columns = np.mgrid[: stored[1], : stored[0]]
+    pixels = np.zeros((*rows.shape, 3), np.uint8)
+    pixels[..., 0] = 255 * np.exp(-((columns - 1400) ** 2 + (rows - 1000) ** 2) / 3000)
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(pixels).save(tmp_path / "a.jpg", quality=95, exif=exif)
+    size = (180, 135) if orientation == 1 else (135, 180)
+    expected = np.array(
+        Image.fromarray(read_photo(tmp_path / "a.jpg")).resize(size, Image.Resampling.BILINEAR)
+    )
+    assert np.abs(read_photo(tmp_path / "a.jpg", size) - expected.astype(int)).max() <= 8

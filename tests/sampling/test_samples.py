@@ -5,11 +5,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from PIL import Image, ImageEnhance
 
 from posekit.core.skeleton import Skeleton
 from posekit.datasets.subsets import with_skeleton
-from posekit.media.photos import write_photo
+from posekit.media.photos import read_photo, write_photo
+from posekit.sampling import photos
 from posekit.sampling.augmentation import Augmentation
+from posekit.sampling.colour import colour_matrix
 from posekit.sampling.crops import Crops
 from posekit.sampling.sample import ABSENT, LABELLED, UNKNOWN
 from posekit.sampling.scenes import Scenes
@@ -75,7 +78,7 @@ def test_colour_changes_differ_between_epochs(marked):
 
 def test_crowds_and_bystanders_are_not_background(marked):
     crowded = replace(marked, crowd=np.array([True, True, True, False]))
-    sample = Scenes([crowded], [1], (128, 128), Augmentation(), 0).compose(0, 0, random.Random(0))
+    sample = Scenes([crowded], [1], (128, 128), Augmentation(), 0).compose(0, random.Random(0))
     assert not sample.state.any() and not sample.trusted[5:10, 5:10].any() and sample.trusted[:4].all()
     sample = Scenes([replace(marked, everyone_labelled=False)], [1], (128, 128), Augmentation(), 0)[0]
     assert sample.trusted[5:10, 5:10].all() and not sample.trusted[:3].any()
@@ -90,3 +93,23 @@ def test_a_skeleton_without_sides_is_never_mirrored(marked):
     sideless = replace(marked, skeleton=Skeleton.create(["1", "2", "3"]))
     sample = Crops([sideless], [1], (64, 64), Augmentation(mirror=1.0), 0)[0]
     assert sample.xy[0, 0, 0] > sample.xy[0, 1, 0]
+
+
+def test_colour_changes_agree_with_pillow_and_keep_grey_grey():
+    pixels = np.random.default_rng(0).integers(60, 200, (8, 8, 3), np.uint8)
+    for saturation in (0.0, 0.6, 1.3):
+        expected = np.array(ImageEnhance.Color(Image.fromarray(pixels)).enhance(saturation))
+        assert abs(cv2.transform(pixels, colour_matrix(0, 1, saturation, 0)) - np.int16(expected)).max() <= 2
+    grey = cv2.transform(np.full((1, 1, 3), 100, np.uint8), colour_matrix(0.2, 0.5, 1.4, 24))
+    assert grey.ravel().tolist() == [101] * 3
+
+
+def test_mosaics_decode_each_photo_once(marked, labelled, monkeypatch):
+    files, decoded = np.repeat(marked.files[0], 64), []
+    split = labelled(SKELETON, [JOINTS[None]] * 64, files=files, boxes=np.repeat(marked.boxes[:1], 64, 0))
+    monkeypatch.setattr(
+        photos, "read_photo", lambda file, size: decoded.append(file) or read_photo(file, size)
+    )
+    samples = Scenes([split], [1], (192, 192), Augmentation(zoom=(0.3, 0.4), mosaic=1.0), 0)
+    people = sum((samples[number].state == LABELLED).any(1).sum() for number in range(32))
+    assert len(decoded) == 32 and people > 3 * 32

@@ -25,6 +25,7 @@ from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.scenes import Scenes
 from posekit.training.config import compose_config, plain
 from posekit.training.data import Batches
+from posekit.training.heap import keep_freed_memory
 from posekit.training.optimizers import build_optimizer
 
 SIZE, BATCH, PHOTOS = 384, 16, 400
@@ -51,8 +52,8 @@ def loader(setting: Setting, peer: Peer) -> Iterator[Finding]:
     cv2.setNumThreads(threads)
     yield (
         f"The loaders make batches of {BATCH} at {SIZE} px from {len(split)} photos, zoomed, turned, "
-        "shifted, mirrored and recoloured. A mosaic has about four photos; from files, the "
-        "peer decodes one of them and takes the rest from its buffer of recent ones."
+        "shifted, mirrored and recoloured. A mosaic has about four photos; from files, both "
+        "decode one photo a sample, and take the others from recent ones."
     )
 
 
@@ -88,6 +89,7 @@ def _options(augmentation: dict[str, float], kept: bool) -> dict[str, Any]:
 
 
 def _batches(split: Split, augmentation: Augmentation, kept: bool) -> Callable[[], Any]:
+    keep_freed_memory()
     samples = Scenes([split], [1], (SIZE, SIZE), augmentation, seed=0)
     if kept:
         samples.photos[0].keep_in_memory()

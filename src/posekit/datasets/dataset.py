@@ -53,7 +53,7 @@ class Split:
         return slice(int(self.first_person[photo]), int(self.first_person[photo + 1]))
 
     def read(self, photo: int) -> Pixels:
-        return read_photo(Path(self.files[photo]))
+        return read_photo(self.files[photo])
 
     @property
     def photo_of_person(self) -> Array:

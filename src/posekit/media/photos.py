@@ -1,5 +1,6 @@
 """Photos of any common kind, as upright RGB pixels."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +10,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from posekit.core.arrays import Array, Pixels
 from posekit.core.errors import PosekitError
+from posekit.core.geometry import Size
 
 PhotoPath = str | os.PathLike[str]
 Photo = PhotoPath | Image.Image | Pixels
@@ -39,6 +42,12 @@ MAX_PIXELS = 160_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _ORIENTATION_TAG = 0x0112
+# OpenCV's "grayscale" flags are the bare reductions, which combine with IMREAD_COLOR_RGB.
+_JPEG_REDUCTIONS = {
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+}
 _FLIP_CODES = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 
 
@@ -51,16 +60,16 @@ class PhotoSize(NamedTuple):
     """EXIF's 1 to 8. From 5 on, the stored pixels have width and height swapped."""
 
 
-def read_photo(path: PhotoPath) -> Pixels:
+def read_photo(path: PhotoPath, size: Size | None = None) -> Pixels:
+    """`size` shrinks the upright photo, which a JPEG's decoder can do most of at a part of the cost."""
     with _opened(path) as image:
         if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
-            # The same pixels as Pillow's in 60% of the time, since nothing is repacked or copied.
-            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-            stored = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-            if stored is None:
-                raise OSError("the JPEG data is broken or cut short")
-            return upright(stored, _orientation(image))
-        return _pixels_of(image)
+            pixels = upright(_decode_jpeg(image, size), _orientation(image))
+        else:
+            pixels = _pixels_of(image)
+    if size is None or pixels.shape[1::-1] == size:
+        return pixels
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)  # type: ignore[return-value]
 
 
 def photo_size(path: PhotoPath) -> PhotoSize:
@@ -118,10 +127,10 @@ def upright(stored: Array, orientation: int) -> Pixels:
 
 
 @contextmanager
-def _opened(path: PhotoPath) -> Iterator[Image.Image]:
+def _opened(path: PhotoPath) -> Iterator[ImageFile]:
     """Whatever goes wrong with the file, here or while it is decoded, becomes one clear error."""
     try:
-        with Path(path).open("rb") as file:
+        with open(path, "rb") as file:  # noqa: PTH123  (making a Path shows in the loader's profile)
             heic = file.read(12)[4:] in _HEIC_BRANDS
             with Image.open(file, formats=_heic_formats(path) if heic else _FORMATS) as image:
                 check_size(*image.size, path)
@@ -137,6 +146,22 @@ def _opened(path: PhotoPath) -> Iterator[Image.Image]:
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, cv2.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise PosekitError(f"Can't read the photo {path}: {cause}. Replace it with a good copy.") from None
+
+
+def _decode_jpeg(image: ImageFile, least: Size | None) -> Array:
+    """The same pixels as Pillow's in 60% of the time, since nothing is repacked or copied."""
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    for factor, flag in _JPEG_REDUCTIONS.items():
+        # Only whole blocks: a part of one at the edge would stretch the picture away from its labels.
+        if least and max(image.size) >= factor * max(least) and math.gcd(*image.size) % factor == 0:
+            flags |= flag
+            break
+    assert image.fp is not None
+    image.fp.seek(0)
+    stored = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), flags)
+    if stored is None:
+        raise OSError("the JPEG data is broken or cut short")
+    return stored
 
 
 def _heic_formats(path: PhotoPath) -> tuple[str, ...]:

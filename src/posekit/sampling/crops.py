@@ -31,7 +31,8 @@ class Crops(Samples):
     def photo_of_person(self) -> list[Array]:
         return [split.photo_of_person for split in self.splits]
 
-    def compose(self, source: int, item: int, rng: random.Random) -> Sample[Array]:
+    def compose(self, number: int, rng: random.Random) -> Sample[Array]:
+        source, item = self.item(number)
         split, photo = self.splits[source], int(self.photo_of_person[source][item])
         empty = _empty_box(split, photo, rng) if rng.random() < self.options.empty else None
         box = split.boxes[item] if empty is None else empty

@@ -3,13 +3,16 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import cv2
 import numpy as np
 
 from posekit.core.arrays import Array, Pixels
 from posekit.core.geometry import Size, invert, resize_matrix
 from posekit.datasets.dataset import Split
+from posekit.media.photos import read_photo
 from posekit.media.warp import warp
+
+RECENT, RECENT_BYTES = 16, 200_000_000
+"""Of photos that are read from files, this many stay decoded, as far as they fit in this."""
 
 
 class TrainingPhotos:
@@ -20,6 +23,8 @@ class TrainingPhotos:
         self.sizes = np.maximum((split.sizes * reduction[:, None]).round().astype(np.int64), 1)
         self.starts = np.concatenate([[0], (3 * self.sizes.prod(1)).cumsum()])
         self.memory: Array | None = None
+        self._recent: dict[int, Array] = {}
+        self._room = min(RECENT, RECENT_BYTES // int(np.diff(self.starts).max(initial=1)))
 
     @property
     def decoded_bytes(self) -> int:
@@ -30,7 +35,7 @@ class TrainingPhotos:
         memory = np.empty(self.decoded_bytes, np.uint8)
 
         def store(photo: int) -> None:
-            memory[self.starts[photo] : self.starts[photo + 1]] = self._read(photo).ravel()
+            memory[self.starts[photo] : self.starts[photo + 1]] = self._decode(photo).ravel()
 
         with ThreadPoolExecutor() as pool:
             list(pool.map(store, range(len(self.split))))
@@ -38,16 +43,20 @@ class TrainingPhotos:
 
     def __getstate__(self) -> dict[str, Any]:
         # Spawned workers would each get a copy, so they read the files instead.
-        return self.__dict__ | {"memory": None}
+        return self.__dict__ | {"memory": None, "_recent": {}}
 
     def _read(self, photo: int) -> Array:
-        width, height = self.sizes[photo].tolist()
         if self.memory is not None:
+            width, height = self.sizes[photo].tolist()
             return self.memory[self.starts[photo] : self.starts[photo + 1]].reshape(height, width, 3)
-        image = self.split.read(photo)
-        if image.shape[:2] == (height, width):
-            return image
-        return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+        image = self._recent.pop(photo) if photo in self._recent else self._decode(photo)
+        self._recent[photo] = image
+        if len(self._recent) > self._room:
+            del self._recent[next(iter(self._recent))]
+        return image
+
+    def _decode(self, photo: int) -> Array:
+        return read_photo(self.split.files[photo], tuple(self.sizes[photo].tolist()))
 
     def warp(self, photo: int, matrix: Array, size: Size, out: Array | None = None) -> Pixels:
         """`matrix` starts from the full photo's pixels."""

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,7 +34,6 @@ class Samples:
         self.photos = [TrainingPhotos(split, self.largest_zooms(split)) for split in splits]
         self.people = PeopleTable(splits)
         self.recolour = Recolour(options)
-        self._epoch, self._order = -1, np.empty(0, np.intp)
 
     def items_of(self, source: int) -> Array:
         raise NotImplementedError
@@ -41,17 +41,21 @@ class Samples:
     def largest_zooms(self, split: Split) -> Array:
         raise NotImplementedError
 
-    def compose(self, source: int, item: int, rng: random.Random) -> Sample[Array]:
+    def compose(self, number: int, rng: random.Random) -> Sample[Array]:
         raise NotImplementedError
 
-    def __getitem__(self, number: int) -> Sample[Array]:
+    def item(self, number: int) -> tuple[int, int]:
+        """The data set and the item that sample `number` is made from."""
         epoch, position = divmod(number, len(self.items))
-        if epoch != self._epoch:
-            self._epoch, self._order = (
-                epoch,
-                np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.items)),
-            )
-        chosen = self._order[position]
+        chosen = _order(self.seed, epoch, len(self.items)).item(position)
+        return self.sources.item(chosen), self.items.item(chosen)
+
+    def __getitem__(self, number: int) -> Sample[Array]:
         rng = random.Random(f"{self.seed} {number}")  # single draws cost a tenth of NumPy's
-        sample = self.compose(int(self.sources[chosen]), int(self.items[chosen]), rng)
+        sample = self.compose(number, rng)
         return sample._replace(image=self.recolour(sample.image, rng))
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, items: int) -> Array:
+    return np.random.default_rng([seed, 0, epoch]).permutation(items)

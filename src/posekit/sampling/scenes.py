@@ -13,6 +13,7 @@ from posekit.core.arrays import Array
 from posekit.core.geometry import box_centres, box_sizes, transform_boxes
 from posekit.datasets.dataset import Split
 from posekit.sampling.people import People
+from posekit.sampling.photos import RECENT
 from posekit.sampling.sample import LABELLED, MASK_STRIDE, Sample
 from posekit.sampling.samples import Samples
 
@@ -61,8 +62,8 @@ class Scenes(Samples):
         )
         return fullest + (8 if self.options.mosaic else 0)
 
-    def compose(self, source: int, item: int, rng: random.Random) -> Sample[Array]:
-        tiles = list(self._tiles(source, item, rng))
+    def compose(self, number: int, rng: random.Random) -> Sample[Array]:
+        tiles = list(self._tiles(number, rng))
         image = np.empty((self.side, self.side, 3), np.uint8)
         for source, photo, (left, top, width, height), matrix in tiles:
             self.photos[source].warp(
@@ -71,8 +72,9 @@ class Scenes(Samples):
         people, trusted = self._labels(tiles)
         return Sample(image, *people, trusted)
 
-    def _tiles(self, source: int, photo: int, rng: random.Random) -> Iterator[Tile]:
+    def _tiles(self, number: int, rng: random.Random) -> Iterator[Tile]:
         """Plain floats throughout, since NumPy's overhead on pairs would cost more than the warps."""
+        source, photo = self.item(number)
         mosaic = rng.random() < self.options.mosaic
         free: list[Region] = [(0, 0, self.side, self.side)]
         room = math.inf
@@ -90,8 +92,9 @@ class Scenes(Samples):
             )
             if not free:
                 return
-            chosen, room = rng.randrange(len(self.items)), min(free[-1][2:])
-            source, photo = self.sources.item(chosen), self.items.item(chosen)
+            # A run of samples shares its photos, so that each is decoded once and not for every tile.
+            source, photo = self.item(number - number % RECENT + rng.randrange(RECENT))
+            room = min(free[-1][2:])
 
     def _frame(
         self, source: int, photo: int, photo_size: list[int], rng: random.Random, room: float

@@ -26,7 +26,9 @@ class Batches(Dataset[Sample[Tensor]]):
         self.samples, self.batch_size, self.rank, self.ranks = samples, batch_size, rank, ranks
 
     def __getitem__(self, step: int) -> Sample[Tensor]:
-        numbers = range(step * self.batch_size + self.rank, (step + 1) * self.batch_size, self.ranks)
+        share = self.batch_size // self.ranks
+        first = step * self.batch_size + self.rank * share
+        numbers = range(first, first + share)
         fields = zip(*(self.samples[number] for number in numbers), strict=True)
         return Sample(*(torch.from_numpy(np.stack(field)) for field in fields))
 

@@ -19,6 +19,7 @@ from posekit.training.callbacks import Conductor
 from posekit.training.config import compose_config
 from posekit.training.console import console
 from posekit.training.data import PoseData
+from posekit.training.heap import keep_freed_memory
 from posekit.training.loggers import Journal, open_journal
 from posekit.training.module import MpnModule, PpnModule
 from posekit.training.plan import Plan, plan_run
@@ -162,6 +163,7 @@ def _fit(plan: Plan, folder: RunFolder, ranks: Ranks) -> Score:
     config, resuming = plan.config, ranks.first(folder.checkpoint.exists)
     if resuming and not folder.checkpoint.exists():
         raise PosekitError(f"Node {ranks.node} can't see {folder.checkpoint}. Put --out on a shared disk.")
+    keep_freed_memory()
     torch.manual_seed(config.seed)
     network, origin = (
         (build_network(plan.spec), "its last save") if resuming else starting_network(plan.start, plan.spec)
