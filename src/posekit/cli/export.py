@@ -1,6 +1,5 @@
 """`posekit export`."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -39,20 +38,13 @@ def export(
     with needing_torch("Export"):
         from posekit.datasets.load import load_dataset
         from posekit.export.export import export as export_model
+        from posekit.media.progress import with_progress
 
     dataset = None if data is None else load_dataset(data, category, skeleton)
     done = export_model(
-        model, out, half=half, int8=int8, data=dataset, threads=threads, trust=trust, progress=_progress
+        model, out, half=half, int8=int8, data=dataset, threads=threads, trust=trust, progress=with_progress
     )
     print(f"Wrote {done.path} ({done.path.stat().st_size / 1e6:.1f} MB)")
     print(f"{'Float graph' if int8 else 'File'} against the model, at batch sizes 1, 3 and 8: {done.parity}")
     if done.int8:
         print(f"int8 accuracy: {done.int8.accuracy}\nint8 speed: {done.int8.speed}")
-
-
-def _progress(photos: Sequence[int], description: str) -> Iterable[int]:
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    return track(photos, description, console=console, transient=True, disable=not console.is_terminal)

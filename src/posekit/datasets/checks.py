@@ -9,8 +9,6 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
@@ -21,6 +19,7 @@ from posekit.datasets.faults import DataError, Fault
 from posekit.datasets.kinship import copies
 from posekit.datasets.subsets import fingerprint, select_photos, set_aside
 from posekit.media.photos import read_photo
+from posekit.media.progress import with_progress
 
 _FAR_OUTSIDE = 0.5
 """In photo sizes. Labellers do place a hidden foot a little below the picture."""
@@ -149,14 +148,6 @@ def _decoding_faults(files: Sequence[str]) -> list[Fault]:
             return Fault.of(file, error)
         return None
 
-    console = Console(stderr=True)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        results = track(
-            pool.map(fault_of, files),
-            "Checking photos",
-            len(files),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
+        results = with_progress(pool.map(fault_of, files), "Checking photos", len(files))
         return [fault for fault in results if fault]

@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from posekit.core.errors import PosekitError
+from posekit.media.file_names import is_clutter
 from posekit.media.photos import PHOTO_SUFFIXES
 
 MAX_DEPTH = 8
@@ -26,19 +27,10 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower().replace("\\", "/")
 
 
-def natural_order(name: str) -> list[str]:
-    """A sort key under which 2 comes before 10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-
 def split_named(name: str) -> str | None:
     """The split that a path names last, as in person_keypoints_val2017.json or valid/labels.json."""
     words = [word for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_WORDS]
     return SPLIT_WORDS[words[-1]] if words else None
-
-
-def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
 
 
 def entries(folder: Path) -> list[Path]:

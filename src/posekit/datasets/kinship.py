@@ -11,7 +11,7 @@ import numpy as np
 from posekit.core.arrays import Array
 from posekit.datasets.cache import remembered
 from posekit.datasets.dataset import Split
-from posekit.datasets.folder import natural_order
+from posekit.media.file_names import natural_order
 
 _ROBOFLOW_COPY = re.compile(r"([^/\\]+)\.rf\.[^/\\]+$")
 _NUMBERED = re.compile(r"(.*\D|)\d+\D*", re.DOTALL)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from posekit.core.skeleton import MAX_JOINTS, Skeleton
 from posekit.core.skeletons import COCO, LSP, MPII
-from posekit.datasets.folder import natural_order
+from posekit.media.file_names import natural_order
 
 BENCHMARKS = {"coco": COCO, "mpii": MPII, "lsp": LSP}
 

@@ -11,13 +11,13 @@ from posekit.datasets.folder import (
     child,
     entries,
     folded,
-    natural_order,
     split_named,
     stem_and_suffix,
     walk,
 )
 from posekit.datasets.label_files import read_lines
 from posekit.datasets.reading import Reading
+from posekit.media.file_names import natural_order
 from posekit.media.photos import PHOTO_SUFFIXES
 
 LabelledPhotos = dict[str, Path | None]

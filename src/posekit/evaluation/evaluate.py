@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
 from posekit.core.errors import PosekitError
 from posekit.core.poses import Poses
 from posekit.datasets.dataset import Dataset
@@ -15,6 +12,7 @@ from posekit.evaluation.mpii_files import write_groups, write_singles
 from posekit.evaluation.protocols import Protocol, protocol_for
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
+from posekit.media.progress import with_progress
 from posekit.metrics.score import Score
 
 _MPII_WRITERS = {"mpii-ap": write_groups, "pckh": write_singles}
@@ -42,10 +40,8 @@ def evaluate(
 
 def run(protocol: Protocol, progress: bool = True) -> dict[int, Poses]:
     """Predict every photo, with a progress bar where standard error is a terminal."""
-    photos, console = protocol.photos, Console(stderr=True)
-    hidden = not (progress and console.is_terminal)
-    results = protocol.stream(photos)
-    return dict(track(results, "Evaluating", len(photos), console=console, transient=True, disable=hidden))
+    results = protocol.stream(protocol.photos)
+    return dict(with_progress(results, "Evaluating", len(protocol.cases)) if progress else results)
 
 
 def submission_suffix(protocol: Protocol) -> str:

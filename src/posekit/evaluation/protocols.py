@@ -1,8 +1,6 @@
 """A protocol: what a model is shown of a split, and how its answers are scored."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -19,6 +17,7 @@ from posekit.evaluation.cases import MPII_METRICS, cases_of, choose_split, descr
 from posekit.evaluation.crops import GROUP_SCALE, SINGLE_SCALE, Place, find_in_crops, members
 from posekit.inference.bottom_up import BottomUp
 from posekit.inference.estimator import Estimator
+from posekit.media.frames import read_each
 from posekit.methods.ppn.options import ABLATIONS
 from posekit.metrics.measure import checked_metric, measure
 from posekit.metrics.predictions import Predictions, shared_joints
@@ -53,16 +52,12 @@ class Protocol:
     def stream(self, photos: Iterable[int]) -> Iterator[tuple[int, Poses]]:
         """Each photo with its poses, in order. The next photos are decoded while the network runs."""
         size = self.estimator.batch_size
-        with ThreadPoolExecutor(min(size, 8)) as readers:
-            reads = ((photo, readers.submit(self._read, photo)) for photo in photos)
-            waiting = deque(islice(reads, 2 * size))
-            while waiting:
-                batch = [waiting.popleft() for _ in range(min(size, len(waiting)))]
-                waiting.extend(islice(reads, size))
-                images = {photo: image for photo, read in batch if (image := read.result()) is not None}
-                found = dict(zip(images, self._estimate(list(images), list(images.values())), strict=True))
-                for photo, _ in batch:
-                    yield photo, found[photo] if photo in found else Poses.empty(self.estimator.skeleton)
+        readings = read_each(self._read, photos, threads=min(size, 8), depth=size)
+        while batch := list(islice(readings, size)):
+            images = {photo: image for photo, reading in batch if (image := reading.result()) is not None}
+            found = dict(zip(images, self._estimate(list(images), list(images.values())), strict=True))
+            for photo, _ in batch:
+                yield photo, found[photo] if photo in found else Poses.empty(self.estimator.skeleton)
 
     def predictions(self, results: Mapping[int, Poses]) -> Predictions:
         return Predictions.from_poses([results[photo] for photo in sorted(results)], self.cases.skeleton)

@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from pathlib import Path
 from typing import Literal
 
 from posekit.core.errors import PosekitError
 from posekit.inference.output_folder import read_ledger
+from posekit.media.file_names import is_clutter, natural_order
 from posekit.media.photos import PHOTO_SUFFIXES
 
 Location = str | os.PathLike[str] | int
@@ -100,18 +101,15 @@ def _media_in(folder: Path, on_error: OnError) -> Iterator[Path]:
         on_error(PosekitError(f"Can't list {error.filename}: {error.strerror}. Check its permissions."))
 
     for parent, folders, names in os.walk(folder, onerror=unreadable):
-        folders[:] = sorted(
-            (name for name in folders if not name.startswith((".", "__MACOSX"))), key=_natural
-        )
-        for name in sorted(names, key=_natural):
+        folders[:] = _listed(folders)
+        for name in _listed(names):
             file = Path(parent, name)
-            if not name.startswith(".") and (file.suffix.lower() in PHOTO_SUFFIXES or _is_video(file)):
+            if file.suffix.lower() in PHOTO_SUFFIXES or _is_video(file):
                 yield file
 
 
-def _natural(name: str) -> str:
-    """frame2 comes before frame10."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name) + "\0" + name
+def _listed(names: list[str]) -> list[str]:
+    return sorted(sorted(filterfalse(is_clutter, names)), key=natural_order)
 
 
 def _is_video(file: Path) -> bool:

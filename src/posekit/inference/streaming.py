@@ -3,7 +3,6 @@
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +18,7 @@ from posekit.inference.sources import Location, OnError, Source, fail, find_sour
 from posekit.inference.tracking import SIGHTINGS_FOR_ID, Track, Tracker, with_ids
 from posekit.media.camera import camera_frames
 from posekit.media.draw import draw_poses
-from posekit.media.frames import Frame, read_ahead
+from posekit.media.frames import Frame, read_ahead, read_each
 from posekit.media.photos import read_photo
 
 Picture = TypeVar("Picture", Frame, tuple[Pixels, Source])
@@ -79,17 +78,11 @@ def predict_group(
 
 def _read_photos(sources: list[Source], on_error: OnError) -> Generator[tuple[Pixels, Source]]:
     readers = min(8, max(1, (os.cpu_count() or 1) // 2))
-    with ThreadPoolExecutor(readers, "posekit-reader") as pool:
-        reading: deque[Future[Pixels]] = deque(
-            pool.submit(read_photo, each.location) for each in sources[:readers]
-        )
-        for later, source in enumerate(sources, readers):
-            if later < len(sources):
-                reading.append(pool.submit(read_photo, sources[later].location))
-            try:
-                yield reading.popleft().result(), source
-            except PosekitError as error:
-                on_error(error)
+    for source, reading in read_each(lambda source: read_photo(source.location), sources, readers, readers):
+        try:
+            yield reading.result(), source
+        except PosekitError as error:
+            on_error(error)
 
 
 def _read_frames(source: Source, depth: int, on_error: OnError) -> Generator[Frame]:

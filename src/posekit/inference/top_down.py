@@ -20,7 +20,7 @@ class TopDown:
     def __init__(self, spec: ModelSpec, runtime: Runtime) -> None:
         self.spec = spec
         self.runtime = runtime
-        self.options = MpnDecoding.read(spec.decoding)
+        self.options = MpnDecoding(**spec.decoding)
 
     def __call__(self, images: Sequence[Pixels], boxes: Sequence[Array]) -> list[Poses]:
         """`boxes` give each image's people, (N, 5) as x1, y1, x2, y2, score."""

@@ -1,14 +1,16 @@
-"""Frames, and the threads that read them ahead of their use."""
+"""Frames, and the threads that read frames and photos ahead of their use."""
 
 import threading
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import NamedTuple, TypeVar
 
 from posekit.core.arrays import Pixels
 
 Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 
 class Frame(NamedTuple):
@@ -17,6 +19,19 @@ class Frame(NamedTuple):
     """From 0. A live source's dropped frames leave gaps."""
     time: float
     """In seconds, and always later than the frame before."""
+
+
+def read_each(
+    read: Callable[[Key], Item], keys: Iterable[Key], threads: int, depth: int
+) -> Generator[tuple[Key, Future[Item]]]:
+    """Each key in order, with its reading, while the next `depth` are under way."""
+    with ThreadPoolExecutor(threads, "posekit-reader") as pool:
+        reading: deque[tuple[Key, Future[Item]]] = deque()
+        for key in keys:
+            reading.append((key, pool.submit(read, key)))
+            if len(reading) > depth:
+                yield reading.popleft()
+        yield from reading
 
 
 def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) -> Generator[Item]:

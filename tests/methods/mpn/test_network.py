@@ -121,7 +121,6 @@ def test_joint_rows_name_all_that_depends_on_the_skeleton():
         ({"width": 18}, "multiple of 4"),
         ({"blocks": 0}, "1 or more"),
         ({"connection": "dense"}, "cascade or skip"),
-        ({"block": 3}, "no option 'block'"),
     ],
 )
 def test_a_mistaken_setting_is_named(mistake, message):

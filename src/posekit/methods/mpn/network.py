@@ -98,7 +98,7 @@ class MpnNetwork(PoseNetwork):
         self, batch: Sample[Tensor], options: Mapping[str, Any], teacher_maps: Tensor | None = None
     ) -> dict[str, Tensor]:
         """`teacher_maps` are another MPN's output for the same crops and skeleton, at any resolution."""
-        settings = MpnLoss.read(options)
+        settings = MpnLoss(**options)
         stages = list(self._stages(batch.image))
         final = self.head(self.attention(stages[-1]))
         blocks = [head(features) for head, features in zip(self.training_heads, stages, strict=True)]

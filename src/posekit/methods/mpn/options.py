@@ -1,8 +1,7 @@
 """MPN's settings. The defaults are those of `mpn_fast`; the paper's values are named beside them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
@@ -12,15 +11,7 @@ SLICES = 4
 """A step block cuts its channels into this many slices."""
 
 
-@dataclass(frozen=True)
 class _Options:
-    @classmethod
-    def read(cls, given: Mapping[str, Any]) -> Self:
-        known = [field.name for field in fields(cls)]
-        if unknown := [name for name in given if name not in known]:
-            raise PosekitError(f"{cls.__name__} has no option {unknown[0]!r}. It has {', '.join(known)}.")
-        return cls(**given)
-
     def _require(self, name: str, holds: bool, rule: str) -> None:
         if not holds:
             raise PosekitError(f"MPN's option {name} must be {rule}, and is {getattr(self, name)!r}.")
@@ -58,7 +49,7 @@ class MpnArchitecture(_Options):
     def of(cls, spec: ModelSpec) -> Self:
         """Without a backbone, what the spec leaves open is as in the paper."""
         paper = {"blocks": 32, "width": 104, "residual": False, "logits": False}
-        return cls.read((paper if spec.backbone is None else {}) | spec.architecture)
+        return cls(**(paper if spec.backbone is None else {}) | spec.architecture)
 
 
 @dataclass(frozen=True)
