@@ -66,3 +66,15 @@ def test_a_spec_survives_storage_and_a_newer_one_is_refused():
     assert ModelSpec.from_json(spec.to_json()) == spec
     with pytest.raises(PosekitError, match="newer"):
         ModelSpec.from_json(json.dumps(json.loads(spec.to_json()) | {"format_version": 99}))
+
+
+def test_joints_match_in_any_spelling_but_the_same_one_wins():
+    ours = Skeleton.create(["Left Eye", "right-ear", "A", "a", "B", "tail"])
+    assert ours.positions_in(Skeleton.create(["a", "rightEar", "left_eye", "b"])).tolist() == [
+        2,
+        1,
+        -1,
+        0,
+        3,
+        -1,
+    ]

@@ -31,7 +31,7 @@ def test_truth_is_read_without_photos_and_keeps_the_users_ids(tmp_path, labels):
     for person in document["annotations"]:
         person["category_id"] = 7
     (tmp_path / "truth.json").write_text(json.dumps(document))
-    dataset = load_dataset(tmp_path / "truth.json", with_photos=False)
+    dataset = load_dataset(tmp_path / "truth.json", needs_photos=False)
     assert (dataset.splits["train"].photo_ids.tolist(), dataset.category_ids) == ([5, 6], (7,))
 
 

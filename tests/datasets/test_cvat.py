@@ -38,6 +38,6 @@ def test_an_export_without_images_or_skeletons(tmp_path, labels, refusal):
     file = labels.cvat(tmp_path) / "annotations.xml"
     (tmp_path / "images").rename(tmp_path / ".gone")
     assert "export with the images" in refusal(tmp_path)
-    assert len(load_dataset(tmp_path, with_photos=False).splits["train"]) == 4
+    assert len(load_dataset(tmp_path, needs_photos=False).splits["train"]) == 4
     file.write_text(file.read_text().replace("skeleton", "polygon"))
     assert "no skeletons" in refusal(tmp_path)

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 from scipy.io import loadmat, savemat
 
-from posekit.datasets.annolist import read_annolist
+from posekit.datasets.annolist import parse_annolist
+from posekit.datasets.label_files import read_mat
 from posekit.datasets.load import load_dataset
 
 
@@ -110,7 +111,8 @@ def test_the_published_validation_groups(tmp_path, reference_data):
 
 
 def test_predictions_keep_their_scores(reference_data):
-    entries = read_annolist(reference_data / "mpii" / "multi_person" / "predictions.mat")
+    file = reference_data / "mpii" / "multi_person" / "predictions.mat"
+    entries = parse_annolist(*read_mat(file).values(), file)
     assert len(entries) == 350
     assert entries[0].scores[0, 9] == pytest.approx(0.87385063)
     np.testing.assert_array_equal(np.isfinite(entries[0].scores), entries[0].visibility > 0)

@@ -79,7 +79,7 @@ def test_boxes_from_a_file_are_chosen_by_photo_and_category(mpn, scenes, tmp_pat
 
 
 def test_lsp_gives_an_mpn_the_whole_image(mpn, reference_data):
-    protocol = protocol_for(load_dataset(reference_data / "lsp", with_photos=False), None, mpn)
+    protocol = protocol_for(load_dataset(reference_data / "lsp", needs_photos=False), None, mpn)
     assert (protocol.split_name, protocol.metric, protocol.boxes) == ("test", "pck", None)
 
 
@@ -121,7 +121,7 @@ def test_the_default_split(scenes):
 
 def test_only_all_of_coco_is_called_coco_val(reference_data):
     dataset = load_dataset(
-        reference_data / "coco/annotations/person_keypoints_val2017.json", with_photos=False
+        reference_data / "coco/annotations/person_keypoints_val2017.json", needs_photos=False
     )
     subset = dataset.splits["val"]
     assert describe_cases(dataset, "val", subset, "coco") == "COCO subset, val split (264 photos, 609 people)"

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.io import loadmat, savemat
 
 from posekit.core.errors import PosekitError
@@ -109,13 +110,46 @@ def test_a_bad_row_is_named(score_rows, rows, change, message):
         score_rows([*rows[:4], rows[4] | change])
 
 
+def test_results_that_name_their_joints_may_reorder_respell_or_lack_some(score_rows, rows):
+    order = [joint for joint in range(16) if joint != 3][::-1]
+    changed = [row | {"keypoints": np.reshape(row["keypoints"], (-1, 3))[order].tolist()} for row in rows]
+    changed[0]["keypoint_names"] = [MPII.names[joint].title().replace("_", "") for joint in order]
+    assert score_rows(changed) == 100
+
+
+def test_photos_of_one_name_are_told_apart_by_their_folders(scenes, score_rows, rows):
+    document = json.loads((scenes.root / "labels.json").read_text())
+    names = {30: "cam0/a.png", 20: "cam1/b.png", 10: "cam1/a.png"}
+    document["images"] = [{"id": id, "file_name": f"shoot/{name}"} for id, name in names.items()]
+    (scenes.root / "labels.json").write_text(json.dumps(document))
+    for photo in scenes.root.glob("*.png"):
+        photo.unlink()
+    named = [row | {"image_id": 0, "file_name": names[row["image_id"]]} for row in rows]
+    assert score_rows([*named, named[0] | {"file_name": "frame_000009.jpg"}]) == 100
+    with pytest.raises(PosekitError, match="train/a"):
+        score_rows([*named, named[0] | {"file_name": "train/a.png"}])
+
+
+def test_labels_in_stored_pixels_turn_with_their_photo(scenes, score_rows, rows):
+    document = json.loads((scenes.root / "labels.json").read_text())
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for image in document["images"]:
+        image.update(width=640, height=400)
+        Image.new("RGB", (640, 400)).save(scenes.root / image["file_name"], exif=exif)
+    (scenes.root / "labels.json").write_text(json.dumps(document))
+    for row in rows:
+        row["keypoints"] = [[399 - y, x, 1] for x, y, _ in np.reshape(row["keypoints"], (-1, 3)).tolist()]
+    assert score_rows(rows) == 100
+
+
 def test_mutated_results_never_crash(score_rows, rows):
     rng = np.random.default_rng(0)
     junk = [None, "x", [], {}, [[1], 2], 10**400, -1e308, float("nan"), True, [1e308] * 48, [None] * 48]
     refused = 0
     for _ in range(100):
         value = junk[rng.integers(len(junk))]
-        broken = rng.choice([*rows[0], "file_name", "row", "file"])
+        broken = rng.choice([*rows[0], "file_name", "keypoint_names", "row", "file"])
         try:
             result = score_rows(
                 {"file": value, "row": [value]}.get(broken, [rows[0] | {broken: value}, *rows])

@@ -103,7 +103,9 @@ def test_corrected_labels_never_give_the_old_result(figures, recipe, finished, f
     move_a_joint(data, "train")
     with pytest.raises(PosekitError, match="differs in: data"):
         posekit.train(data, recipe, folder)
+    (folder / "model.onnx").write_text("the old weights")
     posekit.train(data, recipe, folder, fresh=True)
+    assert not (folder / "model.onnx").exists() and (folder / "earlier-1" / "model.onnx").exists()
     assert read_run(folder).variant != read_run(folder / "earlier-1").variant
     assert (folder / "earlier-1" / "last.ckpt").stat().st_mtime_ns == saved
 

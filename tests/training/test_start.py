@@ -28,6 +28,14 @@ def test_a_model_of_another_kind_is_refused(lively_network, run_of):
         starting_network(start, lively_network().spec)
 
 
+def test_a_head_that_does_not_fit_is_not_said_to_carry_over(lively_network, run_of):
+    source = lively_network("mpn")
+    spec = replace(source.spec, architecture=source.spec.architecture | {"head_width": 5})
+    assert "without its last layer" in starting_network(choose_start(str(run_of(source)), spec), spec)[1]
+    with pytest.raises(PosekitError, match="has no backbone"):
+        choose_start("trunk.safetensors", replace(spec, backbone=None))
+
+
 def test_a_failed_download_names_the_way_out(lively_network, monkeypatch):
     def unreachable(*args, **options):
         raise OSError("no route to the hub")

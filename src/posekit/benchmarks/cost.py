@@ -23,7 +23,4 @@ def network_cost(spec: ModelSpec, size: Size | None = None) -> Cost:
         network = build_network(spec).eval().requires_grad_(False)
         with FlopCounterMode(display=False) as counter:
             network(torch.zeros(1, height, width, 3, dtype=torch.uint8))
-    weights = (
-        weight for name, weight in network.named_parameters() if not name.startswith("training_heads.")
-    )
-    return Cost(sum(weight.numel() for weight in weights), counter.get_total_flops() // 2)
+    return Cost(network.parameter_count, counter.get_total_flops() // 2)

@@ -26,5 +26,4 @@ def crowd(size: Size = (1280, 720)) -> tuple[Pixels, list[Figure]]:
 def crowded_photo(dataset: Dataset) -> Pixels:
     """The held-out photo that is nearest to having ten labelled people."""
     split = dataset.splits[choose_split(dataset, None)]
-    people = np.bincount(split.photo_of_person[split.posed], minlength=len(split))
-    return split.read(int(np.abs(people - PEOPLE).argmin()))
+    return split.read(int(np.abs(split.posed_counts - PEOPLE).argmin()))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from posekit.benchmarks.timing import seconds_in_turns
+from posekit.core.timing import seconds_in_turns
 from posekit.datasets.load import load_dataset
 from posekit.inference.loading import load
 from posekit.media.warp import letterbox

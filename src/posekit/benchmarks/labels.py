@@ -47,7 +47,7 @@ def _cost(tool: str, file: Path) -> Cost:
 
     start = time.process_time()
     with redirect_stdout(StringIO()):
-        loaded = load_dataset(file, with_photos=False) if tool == "posekit" else load_with_pycocotools(file)
+        loaded = load_dataset(file, needs_photos=False) if tool == "posekit" else load_with_pycocotools(file)
     seconds = time.process_time() - start
     del loaded  # only now, so that neither is charged for freeing its result
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

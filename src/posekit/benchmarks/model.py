@@ -10,8 +10,8 @@ from posekit.benchmarks.cost import network_cost
 from posekit.benchmarks.frames import crowd
 from posekit.benchmarks.machine import machine_name, matmul_rate
 from posekit.benchmarks.stages import time_stages
-from posekit.benchmarks.timing import seconds_in_turns
 from posekit.core.errors import PosekitError
+from posekit.core.timing import seconds_in_turns
 from posekit.inference.bottom_up import SMALLEST_PHOTO
 from posekit.inference.estimator import Estimator
 from posekit.media.photos import read_photo, write_photo

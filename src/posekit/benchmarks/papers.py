@@ -10,10 +10,10 @@ from posekit.benchmarks.cost import network_cost
 from posekit.benchmarks.frames import crowd
 from posekit.benchmarks.ratio import Finding, Ratio, Setting
 from posekit.benchmarks.stages import time_stages
-from posekit.benchmarks.timing import seconds_in_turns
 from posekit.core.arrays import Array
 from posekit.core.skeletons import COCO
 from posekit.core.spec import ModelSpec
+from posekit.core.timing import seconds_in_turns
 from posekit.export.export import export
 from posekit.export.graph import build_graph, describe
 from posekit.export.quantise import quantise

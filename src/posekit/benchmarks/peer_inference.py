@@ -15,8 +15,8 @@ from posekit.benchmarks.machine import matmul_rate
 from posekit.benchmarks.peer import NAME, PUBLISHED_AP, RUNTIMES, SIZE, Peer
 from posekit.benchmarks.ratio import Finding, Ratio, Setting
 from posekit.benchmarks.stages import time_stages
-from posekit.benchmarks.timing import seconds_in_turns
 from posekit.core.errors import PosekitError
+from posekit.core.timing import seconds_in_turns
 from posekit.evaluation.evaluate import evaluate
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load

@@ -13,10 +13,10 @@ import torch
 
 from posekit.benchmarks.peer import NAME, Peer
 from posekit.benchmarks.ratio import Finding, Ratio, Setting
-from posekit.benchmarks.timing import seconds_in_turns
 from posekit.core.geometry import box_centres, box_sizes
 from posekit.core.skeletons import COCO
 from posekit.core.spec import ModelSpec
+from posekit.core.timing import seconds_in_turns
 from posekit.datasets.dataset import Split
 from posekit.datasets.subsets import select_photos, with_skeleton
 from posekit.evaluation.cases import choose_split

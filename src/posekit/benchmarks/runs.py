@@ -8,9 +8,10 @@ import torch
 from posekit.benchmarks.cost import network_cost
 from posekit.benchmarks.machine import machine_name
 from posekit.benchmarks.stages import WARM_ROUNDS
-from posekit.benchmarks.timing import seconds_in_turns
 from posekit.core.arrays import Pixels
+from posekit.core.timing import seconds_in_turns
 from posekit.inference.loading import load
+from posekit.inference.model_files import CHECKPOINT
 from posekit.inference.torch_runtime import choose_device
 from posekit.media.warp import letterbox
 from posekit.reports.table_plan import TablePlan
@@ -19,9 +20,7 @@ from posekit.reports.table_plan import TablePlan
 def time_rows(plan: TablePlan, runs: Path, photo: Pixels, seconds: float) -> None:
     """Fills in the plan, from each row's last finished run that has its checkpoint."""
     jobs = {
-        job.row: job
-        for job in plan.jobs
-        if job.result(runs).score and (runs / job.run / "last.ckpt").exists()
+        job.row: job for job in plan.jobs if job.result(runs).score and (runs / job.run / CHECKPOINT).exists()
     }
     rivals, frames = {}, {}
     for row, job in jobs.items():

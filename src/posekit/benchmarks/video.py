@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 import av
 
 from posekit.benchmarks.commands import POSEKIT, command
-from posekit.benchmarks.timing import seconds_in_turns
 from posekit.core.arrays import Pixels
+from posekit.core.timing import seconds_in_turns
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
 from posekit.inference.output_folder import OutputFolder

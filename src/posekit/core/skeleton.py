@@ -10,7 +10,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
-from posekit.core.sides import pairs_from_names
+from posekit.core.joint_names import pairs_from_names, positions_by_name
 
 MAX_JOINTS = 1000
 DEFAULT_SIGMA = 0.05
@@ -94,8 +94,7 @@ class Skeleton:
 
     def positions_in(self, other: "Skeleton") -> Array:
         """For each joint, the index of the joint of that name in `other`, or -1."""
-        positions = {name: index for index, name in enumerate(other.names)}
-        return np.array([positions.get(name, -1) for name in self.names])
+        return np.array(positions_by_name(self.names, other.names))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

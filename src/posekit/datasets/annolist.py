@@ -9,8 +9,7 @@ import numpy as np
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.skeletons import MPII
-from posekit.datasets.faults import MALFORMED, DataError, Fault, refusal
-from posekit.datasets.label_files import read_mat
+from posekit.datasets.faults import MALFORMED, DataError, Fault
 
 HEAD_SIZE_PER_DIAGONAL = 0.6
 HEAD_SIZE_PER_SCALE = 25.0
@@ -40,14 +39,6 @@ class AnnolistEntry:
         """(P,) PCKh's length."""
         diagonals = np.linalg.norm(self.head_boxes[:, 2:] - self.head_boxes[:, :2], axis=1)
         return np.where(diagonals > 0, HEAD_SIZE_PER_DIAGONAL * diagonals, HEAD_SIZE_PER_SCALE * self.scales)
-
-
-def read_annolist(file: Path) -> list[AnnolistEntry]:
-    """From a .mat file, whatever its variable is called."""
-    for variable in read_mat(file).values():
-        if "annorect" in _field_names(variable):
-            return parse_annolist(variable, file)
-    raise refusal(file, "It holds no annolist.", "Save a struct array with the field `annorect`.")
 
 
 def parse_annolist(annolist: Array, file: Path) -> list[AnnolistEntry]:

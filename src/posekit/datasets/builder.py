@@ -57,9 +57,7 @@ class SplitBuilder:
     ) -> int:
         """Find the photo that the labels call `name`. `size` is the one that they state, or zeros."""
         stated = (float(size[0] or 0), float(size[1] or 0))
-        if not self.reading.with_photos:
-            return self.add_file(name, photo_id, stated, needs_people)
-        file = self.reading.photos.find(name, self._label_folder, self.split)
+        file = self.reading.find_photo(name, self._label_folder, self.split)
         photo = self.add_file(file or name, photo_id, stated, needs_people)
         if file is None:
             self._missing[photo] = name
@@ -155,6 +153,8 @@ class SplitBuilder:
         kept[owner] = True
         if not kept.all():
             self.reading.notes.append(f"Left out {(~kept).sum()} {self.split} frames that nobody labelled.")
+        if not self.reading.needs_photos:
+            return kept
         missing = {photo: name for photo, name in self._missing.items() if kept[photo]}
         if len(missing) == kept.sum() > 1:
             example = next(iter(missing.values()))
@@ -174,14 +174,17 @@ class SplitBuilder:
     def _measure(self, files: list[str], kept: Array) -> tuple[Array, Array]:
         """Upright sizes and EXIF orientations. Photos that can't be opened are struck from `kept`."""
         headers = np.zeros((len(files), 3), np.int64)
-        if self.reading.with_photos:
-            headers[kept] = remembered(_headers, [files[photo] for photo in np.flatnonzero(kept).tolist()])
-            for photo in np.flatnonzero(kept & (headers[:, 0] == 0)):
+        present = kept.copy()
+        present[list(self._missing)] = False
+        headers[present] = remembered(_headers, [files[photo] for photo in np.flatnonzero(present).tolist()])
+        unread = headers[:, 0] == 0
+        if self.reading.needs_photos:
+            for photo in np.flatnonzero(kept & unread):
                 with self.reading.noting_faults(Path(files[photo])):
                     headers[photo] = photo_size(files[photo])
             kept &= headers[:, 0] > 0
         else:
-            headers[:, :2] = self._stated()
+            headers[unread, :2] = self._stated()[unread]
         return headers[:, :2], headers[:, 2]
 
     def _stated(self) -> Array:
@@ -215,7 +218,7 @@ class SplitBuilder:
         stored = np.where(orientations[:, None] >= 5, sizes[:, ::-1], sizes)
         as_upright, as_stored = ((np.abs(stated - size) <= 1).all(axis=1) for size in (sizes, stored))
         misfit = (stated > 0).all(axis=1) & (orientations > 0) & ~as_upright & ~as_stored
-        for photo in np.flatnonzero(misfit & (not relative)):
+        for photo in np.flatnonzero(misfit & (self.reading.needs_photos and not relative)):
             self._fault(
                 "{} is {}x{}, but was labelled at {:.0f}x{:.0f}.".format(
                     files[photo], *sizes[photo], *stated[photo]

@@ -1,6 +1,5 @@
 """Everything that is checked before training: by `posekit check`, and once per data set by `train`."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from posekit.core.arrays import Array
+from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import bounding_boxes
 from posekit.datasets.cache import cache_folder
@@ -148,6 +148,6 @@ def _decoding_faults(files: Sequence[str]) -> list[Fault]:
             return Fault.of(file, error)
         return None
 
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(8, usable_cores())) as pool:
         results = with_progress(pool.map(fault_of, files), "Checking photos", len(files))
         return [fault for fault in results if fault]

@@ -64,6 +64,11 @@ class Split:
         """(P,) the people to learn from and to score."""
         return ~self.crowd & (self.visibility > 0).any(axis=1)
 
+    @property
+    def posed_counts(self) -> Array:
+        """(N,) how many of them each photo has."""
+        return np.bincount(self.photo_of_person[self.posed], minlength=len(self))
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

@@ -59,8 +59,9 @@ def read_label_studio(reading: Reading, documents: dict[Path, list[Entry]]) -> D
         for task in tasks[split]:
             with reading.noting_faults(file, f"task {task.id}"):
                 # Label Studio puts 8 hex digits before the name of an upload; the user's own copy lacks them.
-                as_uploaded = not reading.with_photos or reading.photos.find(task.name, file.parent, split)
-                name = task.name if as_uploaded else _UPLOAD_PREFIX.sub("", task.name)
+                names_tried = (task.name, _UPLOAD_PREFIX.sub("", task.name))
+                found = (name for name in names_tried if reading.find_photo(name, file.parent, split))
+                name = next(found, task.name)
                 photo = builder.add_photo(name, task.id, task.size)
                 for person in task.people:
                     if person.category in categories:

@@ -25,14 +25,14 @@ def load_dataset(
     skeleton_file: Path | None = None,
     bystanders: bool = False,
     *,
-    with_photos: bool = True,
+    needs_photos: bool = True,
 ) -> Dataset:
     """Read a folder, a label file, or "figures". Raises a PosekitError that lists every fault.
 
-    `bystanders` says that some people in the photos have no labels. Without `with_photos` no photo
-    is looked for: `files` are the labels' own names, and `sizes` those that they state, or 0.
+    `bystanders` says that some people in the photos have no labels. Without `needs_photos` a photo may be
+    missing or damaged. Its `files` entry is then the labels' own name, and its size the stated one, or 0.
     """
-    dataset, reading = read_despite_faults(path, category, skeleton_file, bystanders, with_photos)
+    dataset, reading = read_despite_faults(path, category, skeleton_file, bystanders, needs_photos)
     reading.raise_faults()
     assert dataset is not None
     return dataset
@@ -43,13 +43,13 @@ def read_despite_faults(
     category: str | None,
     skeleton_file: Path | None,
     bystanders: bool,
-    with_photos: bool = True,
+    needs_photos: bool = True,
 ) -> tuple[Dataset | None, Reading]:
     """As much as could be read, and the reading with its faults."""
     # A folder of that name may hold the user's own labels, or only the figures of their paper.
     generated = Path(path) == Path("figures") and not holds_labels(Path(path))
     path = cached_figures() if generated else Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
-    dataset, reading = None, Reading(path, category, with_photos)
+    dataset, reading = None, Reading(path, category, needs_photos)
     with reading.noting_faults(path), _collector_paused():
         if not path.exists():
             raise refusal(path, "It does not exist.", "Name a data folder or a label file.")

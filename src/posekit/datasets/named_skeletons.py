@@ -1,9 +1,9 @@
 """A skeleton from what a label file says of it."""
 
-import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
+from posekit.core.joint_names import plain_name
 from posekit.core.skeleton import MAX_JOINTS, Skeleton
 from posekit.core.skeletons import COCO, LSP, MPII
 from posekit.media.file_names import natural_order
@@ -25,10 +25,6 @@ def benchmark_like(names: Collection[str]) -> Skeleton | None:
 def tidy_name(name: str) -> str:
     """Joints are matched by name, so invisible differences must not count."""
     return unicodedata.normalize("NFC", name).strip()
-
-
-def plain_name(name: str) -> str:
-    return "_".join(re.findall("[A-Z]?[a-z]+|[A-Z]+|[^A-Za-z_ -]+", name)).lower()
 
 
 def in_settled_order(names: Collection[str]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from posekit.core.errors import PosekitError
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.faults import MALFORMED, DataError, Fault, refusal
 from posekit.datasets.folder import SPLIT_WORDS, PhotoFinder, split_named
@@ -17,8 +18,8 @@ class Reading:
     root: Path
     """The folder that holds the labels and the photos."""
     category: str | None = None
-    with_photos: bool = True
-    """False for scoring, which needs only the labels."""
+    needs_photos: bool = True
+    """False for scoring, which only looks at the photos that are there, for their EXIF orientation."""
     format: str | None = None
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -26,6 +27,14 @@ class Reading:
     @cached_property
     def photos(self) -> PhotoFinder:
         return PhotoFinder(self.root)
+
+    def find_photo(self, name: str, label_folder: Path, split: str) -> str | None:
+        try:
+            return self.photos.find(name, label_folder, split)
+        except PosekitError:  # it could be either of two
+            if self.needs_photos:
+                raise
+            return None
 
     @contextmanager
     def noting_faults(self, file: Path, place: str = "") -> Iterator[None]:

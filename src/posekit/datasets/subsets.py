@@ -50,7 +50,7 @@ def set_aside(split: Split, share: float) -> tuple[Split, Split]:
 
     Val is empty where all the photos are copies of one.
     """
-    weights = np.bincount(split.photo_of_person[split.posed], minlength=len(split)) > 0
+    weights = split.posed_counts > 0
     wanted, most = max(1, round(share * weights.sum())), max(share, 0.5) * weights.sum()
     order, copy = name_order(split), copies(split)
     clip = clips(split, order, copy)

@@ -10,7 +10,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
-from posekit.core.sides import pairs_from_names
+from posekit.core.joint_names import pairs_from_names
 from posekit.core.skeleton import Skeleton
 from posekit.core.skeletons import COCO
 from posekit.datasets.builder import VIDEO_FRAME, SplitBuilder
@@ -30,7 +30,7 @@ def is_yolo(settings: Any) -> bool:
 
 
 def read_yolo(reading: Reading, file: Path | None, settings: dict[str, Any]) -> Dataset:
-    reading.format, reading.with_photos = "yolo", True  # only the photos know their sizes
+    reading.format, reading.needs_photos = "yolo", True  # only the photos know their sizes
     source = file or reading.root
     layout = splits_in_yaml(reading, source, settings) if "train" in settings else splits_in_folders(reading)
     if file and "kpt_shape" not in settings:

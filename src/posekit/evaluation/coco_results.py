@@ -1,7 +1,7 @@
 """COCO's result files: lists of poses, or of boxes."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ import orjson
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import box_centres
+from posekit.core.joint_names import positions_by_name
 from posekit.core.poses import Poses
+from posekit.core.skeleton import Skeleton
+from posekit.datasets.builder import VIDEO_FRAME
 from posekit.datasets.coco import is_coco
 from posekit.datasets.dataset import Split
 from posekit.datasets.label_files import read_json
-from posekit.inference.coco_rows import coco_rows
+from posekit.inference.coco_rows import NAMES_KEY, coco_rows
 from posekit.metrics.predictions import Predictions, shared_joints
 
 Row = dict[str, Any]
@@ -27,21 +30,24 @@ _FAR = 1e9
 
 
 def read_coco_results(path: Path, truth: Split, categories: Categories) -> Predictions:
-    """A result file has no joint names, so its joints are taken to be in the truth's order."""
+    """Where the file doesn't name its joints, they are taken to be in the truth's order."""
     rows = _Rows(path, categories)
     photo = rows.photos(truth)
+    if (photo >= 0).any():  # the truth leaves out a video's frames that nobody labelled
+        rows.keep_at([at for at, row in enumerate(rows.rows) if photo[at] >= 0 or not _is_frame(row)])
+        photo = rows.photos(truth)
     if (photo < 0).any():
         stranger = rows.rows[np.argmin(photo)]
         raise PosekitError(
             f"{path} has a result for the image {stranger.get('file_name', stranger['image_id'])!r}, which "
             "is not in the truth. Check --truth and --split."
         )
-    joints = len(truth.skeleton)
+    joints, positions = rows.joints(truth.skeleton)
     keypoints = rows.numbers("keypoints", 3 * joints, gaps=True).reshape(len(photo), joints, 3)
     confidence = np.where(keypoints[..., 2] > 0, keypoints[..., 2], np.nan)
     scores = rows.numbers("score", 1)[:, 0]
     predictions = Predictions(photo, keypoints[..., :2], confidence, scores, np.ones(joints, bool))
-    return predictions[np.argsort(photo, kind="stable")]
+    return predictions.with_joints(positions)[np.argsort(photo, kind="stable")]
 
 
 def read_coco_boxes(path: Path, truth: Split, categories: Categories) -> tuple[Array, Array]:
@@ -67,6 +73,10 @@ def write_coco_results(path: Path, truth: Split, results: Sequence[Poses], categ
             poses, skeleton=truth.skeleton, xy=xy, confidence=poses.confidence[:, positions] * known
         )
         rows += coco_rows(renamed, photo_id, category)
+    if rows and not known.all():
+        rows[0][NAMES_KEY] = [
+            name if has else None for name, has in zip(truth.skeleton.names, known, strict=True)
+        ]
     path.write_bytes(orjson.dumps(rows))
 
 
@@ -94,15 +104,22 @@ class _Rows:
     def photos(self, truth: Split) -> Array:
         """By `file_name` where a row has one, as those of `posekit predict` do. -1 for another photo."""
         by_id = {str(photo_id): photo for photo, photo_id in enumerate(truth.photo_ids.tolist())}
-        names = [_base_name(file) for file in truth.files.tolist()]
-        by_name, uses = {name: photo for photo, name in enumerate(names)}, Counter(names)
+        named = _same_files({str(row["file_name"]) for row in self.rows if "file_name" in row}, truth.files)
 
         def photo_of(row: Row) -> int:
-            if "file_name" in row and uses[name := _base_name(str(row["file_name"]))] < 2:
-                return by_name.get(name, -1)
-            return by_id.get(_id_text(row["image_id"]), -1)
+            photo = named[str(row["file_name"])] if "file_name" in row else None
+            return by_id.get(_id_text(row["image_id"]), -1) if photo is None else photo
 
         return np.array([photo_of(row) for row in self.rows], int)
+
+    def joints(self, truth: Skeleton) -> tuple[int, Array]:
+        """How many a row has, and where each of the truth's is among them, or -1."""
+        names = next((row[NAMES_KEY] for row in self.rows if NAMES_KEY in row), None)
+        if isinstance(names, list):
+            positions = np.array(positions_by_name(truth.names, list(map(str, names))))
+            if (positions >= 0).any():
+                return len(names), positions
+        return len(truth), np.arange(len(truth))
 
     def numbers(self, key: str, count: int, gaps: bool = False) -> Array:
         """(rows, count). With `gaps`, a number may be NaN or null."""
@@ -121,7 +138,9 @@ class _Rows:
         return values
 
     def _keep(self, wanted: Callable[[Row], bool]) -> None:
-        kept = [at for at, row in enumerate(self.rows) if wanted(row)]
+        self.keep_at([at for at, row in enumerate(self.rows) if wanted(row)])
+
+    def keep_at(self, kept: list[int]) -> None:
         self.rows, self.places = [self.rows[at] for at in kept], [self.places[at] for at in kept]
 
     def _require(self, needed: str, holds: Callable[[Row], bool]) -> None:
@@ -138,10 +157,33 @@ def _is_posed(label: Row) -> bool:
     return not label.get("iscrowd") and isinstance(keypoints, list) and any(keypoints[2::3])
 
 
+def _is_frame(row: Row) -> bool:
+    return VIDEO_FRAME.search(str(row.get("file_name"))) is not None
+
+
 def _id_text(value: Any) -> str:
     """7, "7" and, from a tool that keeps ids in a float array, 7.0 are one id."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _base_name(file: str) -> str:
-    return file.replace("\\", "/").rpartition("/")[2]
+def _same_files(names: Iterable[str], files: Array) -> dict[str, int | None]:
+    """For each name, the file that shares the most of its path's end; -1 for none, None for several."""
+    with_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for photo, file in enumerate(files.tolist()):
+        for ending in _endings(file):
+            with_ending[ending].append(photo)
+    longest = {name: next(filter(with_ending.__contains__, _endings(name)), ()) for name in names}
+    # val/1.jpg claims the truth's photo, so train/1.jpg, which ends less alike, can't.
+    unique = sorted((ending for ending in longest.values() if len(with_ending[ending]) == 1), key=len)
+    claims = {with_ending[ending][0]: len(ending) for ending in unique}
+    found: dict[str, int | None] = {}
+    for name, ending in longest.items():
+        photos = [photo for photo in with_ending[ending] if claims.get(photo, 0) <= len(ending)]
+        found[name] = None if len(photos) > 1 else next(iter(photos), -1)
+    return found
+
+
+def _endings(file: str) -> list[tuple[str, ...]]:
+    """The longest first."""
+    parts = tuple(file.replace("\\", "/").split("/"))
+    return [parts[cut:] for cut in range(len(parts))]

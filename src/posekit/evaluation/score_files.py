@@ -38,7 +38,7 @@ def score_file(
     annolist = mpii_files.find_annolist(variables)
     labels = _toolkit_truth(Path(truth), metric)
     if labels is None:
-        dataset = load_dataset(truth, category, skeleton_file, bystanders, with_photos=False)
+        dataset = load_dataset(truth, category, skeleton_file, bystanders, needs_photos=False)
         if metric is None and dataset.metric in MPII_METRICS and _is_mat(path):
             metric = "pckh" if annolist is None else "mpii-ap"
         labels = _dataset_truth(dataset, split, metric or dataset.metric)

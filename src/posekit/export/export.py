@@ -25,7 +25,7 @@ from posekit.export.int8 import (
 from posekit.export.parity import BATCH_SHAPES, FLOAT, HALF, Parity, check_parity
 from posekit.export.quantise import quantise
 from posekit.inference.loading import trust_packages
-from posekit.inference.model_files import BUNDLED, is_onnx, resolve_model
+from posekit.inference.model_files import BUNDLED, CHECKPOINT, is_onnx, resolve_model
 from posekit.inference.networks import load_network
 from posekit.inference.runtimes import open_model
 
@@ -90,7 +90,7 @@ def export(
 
 
 def _target(source: Path, out: str | Path | None, kind: str) -> Path:
-    name = f"{'model' if source.name == 'last.ckpt' else source.stem}{kind}.onnx"
+    name = f"{'model' if source.name == CHECKPOINT else source.stem}{kind}.onnx"
     if out is None:
         target = (Path() if source in BUNDLED.values() else source.parent) / name
     else:

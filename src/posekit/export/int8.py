@@ -1,19 +1,19 @@
 """Choosing int8's calibration pictures, and measuring what it loses and gains. Training photos only."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from posekit.core.arrays import Array, Pixels
+from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
+from posekit.core.timing import seconds_in_turns
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.subsets import select_photos
 from posekit.evaluation.protocols import protocol_for
 from posekit.export.quantise import COMPARED_BATCHES, correlation
-from posekit.inference.estimator import Estimator
 from posekit.inference.loading import estimator_of
 from posekit.inference.runtime import Runtime
 from posekit.metrics.score import TITLES, Score
@@ -73,7 +73,7 @@ class Int8Trial:
 def divide_photos(dataset: Dataset) -> tuple[Dataset, Dataset]:
     """Training photos with people in them: some to calibrate on, and others for the trial."""
     train = dataset.splits.get("train")
-    peopled = np.zeros(0) if train is None else np.unique(train.photo_of_person[train.posed])
+    peopled = np.zeros(0) if train is None else np.flatnonzero(train.posed_counts)
     if train is None or len(peopled) < 2:
         raise PosekitError(
             f"int8 needs 2 or more labelled training photos, and {dataset.name} has {len(peopled)}. "
@@ -104,27 +104,20 @@ def run_trial(spec: ModelSpec, exact: Runtime, int8: Runtime, data: Dataset, pro
     for name, estimator in estimators.items():
         protocol = protocol_for(data, "train", estimator)
         scores[name] = protocol.score(dict(protocol.stream(progress(protocol.photos, f"Scoring {name}"))))
-    float_seconds, int8_seconds = _frame_seconds(list(estimators.values()), data.splits["train"].read(0))
+    frame = data.splits["train"].read(0)
+    seconds = seconds_in_turns(
+        {name: partial(each, frame) for name, each in estimators.items()}, 0.2, turns=3
+    )
     return Int8Trial(
         photos=len(data.splits["train"]),
         float_score=scores["float"],
         int8_score=scores["int8"],
         correlation=correlation(exact, int8, graph_inputs(spec, exact, data, COMPARED_BATCHES)),
-        float_seconds=float_seconds,
-        int8_seconds=int8_seconds,
+        float_seconds=seconds["float"],
+        int8_seconds=seconds["int8"],
         float_runtime=exact.name,
         int8_runtime=int8.name,
     )
-
-
-def _frame_seconds(estimators: Sequence[Estimator], frame: Pixels, rounds: int = 9) -> list[float]:
-    """The median time of each, taking turns so that other work on the machine slows all alike."""
-    seconds = np.empty((rounds, len(estimators)))
-    for turn, index in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        estimators[index].estimate([frame])
-        seconds[turn, index] = time.perf_counter() - start
-    return np.median(seconds, axis=0).tolist()
 
 
 class _Recorder:

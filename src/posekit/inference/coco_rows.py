@@ -7,6 +7,9 @@ import numpy as np
 from posekit.core.geometry import box_sizes
 from posekit.core.poses import Poses
 
+NAMES_KEY = "keypoint_names"
+"""posekit's addition to a file's first row, since COCO's results don't say which joint is which."""
+
 
 def coco_rows(
     poses: Poses, image_id: int | str, category_id: int | str = 1, *, boxes: bool = False

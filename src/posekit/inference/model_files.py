@@ -13,6 +13,7 @@ from posekit.inference.onnx_file import SPEC_KEY, OnnxFile
 
 Role = Literal["finder", "refiner"]
 
+CHECKPOINT = "last.ckpt"
 _WEIGHTS = Path(__file__).parents[1] / "weights"
 BUNDLED: dict[Role, Path] = {"finder": _WEIGHTS / "ppn_fast.onnx", "refiner": _WEIGHTS / "mpn_fast.onnx"}
 MAX_SIDE = 8192
@@ -31,9 +32,9 @@ def resolve_model(model: str | Path, role: Role = "finder") -> Path:
         return BUNDLED[role]
     path = Path(model).expanduser()
     if path.is_dir():
-        if not (path / "last.ckpt").is_file():
+        if not (path / CHECKPOINT).is_file():
             raise PosekitError(f"The folder {path} holds no last.ckpt. {_KINDS}")
-        return path / "last.ckpt"
+        return path / CHECKPOINT
     if not path.is_file():
         raise PosekitError(f"The model {path} does not exist. {_KINDS}")
     if not path.stat().st_size:

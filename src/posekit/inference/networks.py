@@ -9,7 +9,7 @@ from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.inference.model_files import is_onnx, read_checkpoint, read_onnx, unusable
 from posekit.methods.build import build_network
-from posekit.methods.network import PoseNetwork
+from posekit.methods.network import TRAINING_HEADS, PoseNetwork
 
 
 def load_network(path: Path) -> PoseNetwork:
@@ -38,7 +38,7 @@ def inference_weights(network: torch.nn.Module) -> dict[str, Tensor]:
     return {
         name: value
         for name, value in network.state_dict().items()
-        if not name.startswith("training_heads.") and not name.endswith("num_batches_tracked")
+        if not name.startswith(TRAINING_HEADS) and not name.endswith("num_batches_tracked")
     }
 
 

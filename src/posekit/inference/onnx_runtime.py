@@ -5,6 +5,7 @@ import os
 import onnxruntime
 
 from posekit.core.arrays import Array
+from posekit.core.cores import usable_cores
 from posekit.inference.onnx_file import INPUT_NAME
 
 
@@ -29,5 +30,4 @@ class OnnxRuntime:
 
 def _default_threads() -> int:
     """0 takes each physical core, but also those that a scheduler withholds."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    return allowed if allowed and allowed != os.cpu_count() else 0
+    return 0 if usable_cores() == os.cpu_count() else usable_cores()

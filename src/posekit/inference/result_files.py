@@ -10,7 +10,7 @@ import orjson
 
 from posekit.core.arrays import Array
 from posekit.core.poses import Poses
-from posekit.inference.coco_rows import coco_rows
+from posekit.inference.coco_rows import NAMES_KEY, coco_rows
 from posekit.inference.sources import Source
 from posekit.inference.streaming import Prediction
 from posekit.inference.tracking import UNTRACKED
@@ -46,6 +46,8 @@ def coco_file(path: Path, sources: list[Source]) -> Iterator[Write]:
             {"file_name": source.name} if prediction.time is None else {"time": round(prediction.time, 6)}
         )
         for row in coco_rows(prediction.poses, source.name if number is None else number, boxes=True):
+            if separator == b"\n":
+                row[NAMES_KEY] = prediction.poses.skeleton.names
             file.write(separator + orjson.dumps(row | extras))
             separator = b",\n"
 

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from posekit.core.cores import usable_cores
 from posekit.inference.estimator import Estimator
 from posekit.inference.output_folder import OutputFolder
 from posekit.inference.result_files import Write, coco_file, csv_file, write_openpose
@@ -70,7 +71,7 @@ class Saver:
             draw = files.enter_context(_overlay_video(create("poses", ".mp4"), source, not self.smooth))
             writers.append(files.enter_context(_in_background(draw, threads=1)))
         elif self.overlay:
-            threads = min(_BACKLOG, max(1, (os.cpu_count() or 1) // 2))
+            threads = min(_BACKLOG, max(1, usable_cores() // 2))
             writers.append(files.enter_context(_in_background(self._overlay_photo, threads)))
         return writers
 

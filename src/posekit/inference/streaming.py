@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from posekit.core.arrays import Pixels
+from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
 from posekit.core.poses import Poses
 from posekit.inference.estimator import Estimator
@@ -77,7 +78,7 @@ def predict_group(
 
 
 def _read_photos(sources: list[Source], on_error: OnError) -> Generator[tuple[Pixels, Source]]:
-    readers = min(8, max(1, (os.cpu_count() or 1) // 2))
+    readers = min(8, max(1, usable_cores() // 2))
     for source, reading in read_each(lambda source: read_photo(source.location), sources, readers, readers):
         try:
             yield reading.result(), source

@@ -23,10 +23,15 @@ MAX_GRAPHS = 16
 _BATCH_SIZES = {"cuda": 32, "mps": 8, "cpu": 4}
 
 
-def choose_device(device: str | torch.device | None) -> torch.device:
-    """Check the user's choice. Without one: CUDA, then MPS, then the CPU."""
+def device_counts() -> dict[str, int]:
+    """For each kind, the best first."""
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # an old driver's are counted too
-    counts = {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    return {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """Check the user's choice, or take the best."""
+    counts = device_counts()
     kind, _, index = str(device or next(kind for kind, count in counts.items() if count)).partition(":")
     if kind not in counts or not (index or "0").isdecimal():
         raise PosekitError(f"Unknown device {str(device)!r}. Choose cpu, mps, cuda or cuda:N.")

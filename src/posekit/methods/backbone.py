@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size
-from posekit.methods.plugins import import_plugin, names_class
+from posekit.methods.plugins import import_layer, names_class
 
 Pretrained = bool | Path
 """Whether to download the backbone's published weights, or a local file that holds them."""
@@ -98,10 +98,7 @@ class Backbone(nn.Module):
 
 
 def _create_plugin(name: str, size: Size, pretrained: Pretrained) -> Any:
-    kind = import_plugin(name)
-    # The name may come from a model file, so nothing but a network layer is ever called.
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise PosekitError(f"The backbone {name} must be a subclass of torch.nn.Module.")
+    kind = import_layer(name, "backbone")
     try:
         trunk: Any = kind()
         levels = zip(trunk.channels, trunk.strides, strict=True)

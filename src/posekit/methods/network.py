@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from posekit.core.spec import ModelSpec
 from posekit.sampling.sample import Sample
 
+TRAINING_HEADS = "training_heads."
+
 
 class PoseNetwork(nn.Module):
     """`forward` is the graph that is exported: uint8 (B, H, W, 3) in, float32 scored maps out.
@@ -32,6 +34,12 @@ class PoseNetwork(nn.Module):
         graph can hold it.
         """
         raise NotImplementedError
+
+    @property
+    def parameter_count(self) -> int:
+        """Without the training heads."""
+        weights = self.named_parameters()
+        return sum(weight.numel() for name, weight in weights if not name.startswith(TRAINING_HEADS))
 
     def joint_rows(self) -> dict[str, list[str]]:
         """For each parameter whose rows depend on the skeleton, a label for each row.

@@ -42,6 +42,16 @@ def import_plugin(name: str) -> Any:
         ) from error
 
 
+def import_layer(name: str, role: str) -> Any:
+    """The name may come from a model file, so nothing but a network layer is ever given out to be called."""
+    from torch import nn  # loading an ONNX file imports this module too
+
+    kind = import_plugin(name)
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise PosekitError(f"The {role} {name} must be a subclass of torch.nn.Module.")
+    return kind
+
+
 def source_fingerprint(name: str) -> str:
     """Covers the plug-in's whole package, since a change to a helper changes the model too."""
     import_plugin(name)

@@ -16,10 +16,10 @@ def conv_norm(
 class Mixer(nn.Module):
     """A residual block with a wide view at a small cost: depthwise, expand, project."""
 
-    def __init__(self, channels: int, kernel: int = 5) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
         self.branch = nn.Sequential(
-            conv_norm(channels, channels, kernel, groups=channels, relu=False),
+            conv_norm(channels, channels, 5, groups=channels, relu=False),
             conv_norm(channels, 2 * channels),
             conv_norm(2 * channels, channels, relu=False),
         )

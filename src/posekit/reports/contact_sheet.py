@@ -30,7 +30,7 @@ def contact_sheet(dataset: Dataset) -> Pixels:
 
     tiles = []
     for name, split in dataset.splits.items():
-        with_people = np.unique(split.photo_of_person[split.posed])
+        with_people = np.flatnonzero(split.posed_counts)
         count = min(len(with_people), PHOTOS // len(dataset.splits))
         tiles += [
             _whole_photo(split, with_people[step * len(with_people) // count], name) for step in range(count)

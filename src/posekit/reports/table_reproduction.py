@@ -16,7 +16,7 @@ from posekit.inference.loading import load
 from posekit.reports.table_definition import Definition, Row, multiruns
 from posekit.reports.table_plan import Job, TablePlan
 from posekit.reports.table_sweep import INCIDENTAL
-from posekit.training.config import compose_config
+from posekit.training.config import compose_config, key_of
 from posekit.training.plan import plan_run
 from posekit.training.request import Request
 from posekit.training.schema import checked
@@ -155,7 +155,7 @@ class Reproduction:
 
 
 def _check_overrides(order: Order, start: Sequence[str]) -> None:
-    for key in (override.lstrip("+~").partition("=")[0] for override in order.overrides):
+    for key in map(key_of, order.overrides):
         if key == "seed" or key in order.definition.rows[0].set:
             raise PosekitError(f"The table sets {key} itself. Choose among its runs with --rows and --seeds.")
     if len(sweep_jobs([*start, *order.overrides])) > 1:
@@ -176,4 +176,4 @@ def _read_data(config: DictConfig, request: Request) -> Sources:
 
 def _telling(overrides: Sequence[str]) -> list[str]:
     """The last value of each override that affects a result."""
-    return list({word.partition("=")[0]: word for word in overrides if not INCIDENTAL.match(word)}.values())
+    return list({key_of(word): word for word in overrides if not INCIDENTAL.match(word)}.values())

@@ -7,7 +7,6 @@ from functools import lru_cache
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size
 from posekit.datasets.dataset import Split
 from posekit.sampling.augmentation import Augmentation
@@ -26,8 +25,6 @@ class Samples:
         self.splits, self.size, self.options, self.seed = splits, size, options, seed
         self.skeleton = splits[0].skeleton
         self.posed = [split.posed for split in splits]
-        if not any(posed.any() for posed in self.posed):
-            raise PosekitError("The training photos have nobody with a labelled keypoint.")
         items = [np.tile(self.items_of(source), times) for source, times in enumerate(repeats)]
         self.items = np.concatenate(items)
         self.sources = np.repeat(np.arange(len(splits)), [len(own) for own in items])

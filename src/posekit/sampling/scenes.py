@@ -57,9 +57,7 @@ class Scenes(Samples):
     @cached_property
     def rows(self) -> int:
         """Room for the fullest photo, and for a mosaic's further ones. Anyone beyond is masked."""
-        fullest = max(
-            int(np.bincount(split.photo_of_person[split.posed], minlength=1).max()) for split in self.splits
-        )
+        fullest = max(int(split.posed_counts.max(initial=0)) for split in self.splits)
         return fullest + (8 if self.options.mosaic else 0)
 
     def compose(self, number: int, rng: random.Random) -> Sample[Array]:

@@ -44,8 +44,8 @@ def composing(overrides: Sequence[str]) -> Iterator[None]:
     with initialize_config_dir(str(shipped_folder("conf")), job_name="posekit", version_base="1.3"):
         try:
             for override in overrides:
-                if override.startswith("+") and not _key(override).startswith(_OPEN_SECTIONS):
-                    _require_setting(_key(override))  # it would be added, and never read
+                if override.startswith("+") and not key_of(override).startswith(_OPEN_SECTIONS):
+                    _require_setting(key_of(override))  # it would be added, and never read
             yield
         except OverrideParseException as error:
             raise PosekitError(
@@ -54,13 +54,13 @@ def composing(overrides: Sequence[str]) -> Iterator[None]:
             ) from error
         except (HydraException, OmegaConfBaseException) as error:
             cause = str(error).partition("Config search path")[0].strip()
-            for key in map(_key, overrides):
+            for key in map(key_of, overrides):
                 if cause.startswith(f"Could not override '{key}'.\nTo append"):
                     _require_setting(key)
             raise PosekitError(f"Bad override: {cause}") from error
 
 
-def _key(override: str) -> str:
+def key_of(override: str) -> str:
     return override.lstrip("+~").partition("=")[0]
 
 

@@ -1,6 +1,5 @@
 """The LightningDataModule: one endless, resumable stream of batches for every data set and method."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from posekit.core.cores import usable_cores
 from posekit.sampling.sample import Sample
 from posekit.sampling.samples import Samples
 from posekit.training.signals import STOP_SIGNALS
@@ -58,7 +58,7 @@ class PoseData(LightningDataModule):
         trainer = self.trainer
         assert trainer is not None
         device = trainer.strategy.root_device.type
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        cores = usable_cores()
         cores //= trainer.num_devices * (1 if self.options.parallel == "auto" else self.options.parallel)
         # On a CPU the network needs the cores, and one worker's interruptions stall all its threads.
         suitable = cores // 8 if device == "cpu" else min(16, cores - 1)

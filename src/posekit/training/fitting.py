@@ -22,7 +22,7 @@ def input_size(config: DictConfig, split: Split) -> Size:
         raise PosekitError("The training photos have nobody with a labelled keypoint.")
     if config.model.method == "ppn":
         share = np.median(sides.max(1) / split.sizes[split.photo_of_person[split.posed]].max(1))
-        wanted = PERSON_PIXELS.get(config.model.architecture.stride, 160) / max(share, 1e-3)
+        wanted = PERSON_PIXELS[config.model.architecture.stride] / max(share, 1e-3)
         side = 32 * round(min(max(wanted, 160), 512) / 32) if config.size == "auto" else config.size
         return _checked([side, side], 32)
     size = 256 if config.size == "auto" else config.size

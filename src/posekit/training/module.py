@@ -1,4 +1,4 @@
-"""The LightningModules of the two methods."""
+"""The LightningModule, and MPN's, which can also learn from a teacher."""
 
 import copy
 from functools import cached_property
@@ -9,11 +9,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from posekit.core.errors import PosekitError
-from posekit.inference.bottom_up import BottomUp
-from posekit.inference.estimator import Estimator
 from posekit.inference.networks import load_network
-from posekit.inference.top_down import TopDown
-from posekit.inference.torch_runtime import TorchRuntime
 from posekit.methods.network import PoseNetwork
 from posekit.sampling.sample import Sample
 from posekit.training.config import plain
@@ -53,9 +49,6 @@ class PoseModule(LightningModule):
     def losses(self, batch: Sample[Tensor]) -> Terms:
         return self.live.losses(batch, self.loss_options)
 
-    def estimator(self) -> Estimator:
-        raise NotImplementedError
-
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.live, self.options)
 
@@ -63,7 +56,7 @@ class PoseModule(LightningModule):
         rate = self.rate
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate * group["rate"]
-        # For a backbone's dropout, so that a resumed run draws what an unbroken one would.
+        # For a backbone's dropout, so that on a CPU a resumed run draws what an unbroken one would.
         torch.default_generator.manual_seed(hash((self.plan.config.seed, self.global_step, self.global_rank)))
 
     def training_step(self, batch: Sample[Tensor], batch_idx: int) -> Tensor:
@@ -108,11 +101,6 @@ class PoseModule(LightningModule):
         self.seconds = checkpoint["seconds"]
 
 
-class PpnModule(PoseModule):
-    def estimator(self) -> Estimator:
-        return Estimator(BottomUp(self.spec, TorchRuntime(self.network, str(self.device))), None, 0.0)
-
-
 class MpnModule(PoseModule):
     def __init__(self, plan: Plan, network: PoseNetwork) -> None:
         super().__init__(plan, network)
@@ -137,6 +125,3 @@ class MpnModule(PoseModule):
         with torch.no_grad():
             maps = [teacher(batch.image)[0] for teacher in self.teachers]
         return self.live.losses(batch, self.loss_options, *maps)
-
-    def estimator(self) -> Estimator:
-        return Estimator(None, TopDown(self.spec, TorchRuntime(self.network, str(self.device))), 0.0)

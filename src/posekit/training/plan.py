@@ -13,7 +13,7 @@ from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.datasets.subsets import fingerprint
 from posekit.evaluation.cases import cases_of
-from posekit.inference.model_files import BUNDLED, resolve_model
+from posekit.inference.model_files import BUNDLED, CHECKPOINT, resolve_model
 from posekit.methods import plugins
 from posekit.methods.backbone import needs_fixed_size
 from posekit.metrics.measure import checked_metric
@@ -135,7 +135,7 @@ def plan_run(config: DictConfig, request: Request) -> Plan:
         scoring=scoring,
         trusted=trusted,
     )
-    own = (plan.folder / "last.ckpt").resolve()
+    own = (plan.folder / CHECKPOINT).resolve()
     if any(file and file.resolve() == own for file in (plan.start.file, plan.teacher)):
         raise PosekitError(f"The run would overwrite {own}, which it learns from. Choose another --out.")
     return plan

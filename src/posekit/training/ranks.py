@@ -20,6 +20,7 @@ from pytorch_lightning.plugins.environments import SLURMEnvironment
 from torch import distributed
 
 from posekit.core.errors import PosekitError
+from posekit.inference.torch_runtime import device_counts
 from posekit.training.processes import Children, portable
 from posekit.training.signals import Interrupted
 
@@ -71,8 +72,7 @@ class Ranks:
 
 def chosen_devices(accelerator: str, wanted: Any) -> tuple[torch.device, ...]:
     """`wanted` is a count, a list of GPUs, or "auto" for all."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    found = {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    found = device_counts()
     kind = {"gpu": "cuda", "auto": next(kind for kind in found if found[kind])}.get(accelerator, accelerator)
     if not found[kind]:
         raise PosekitError(f"trainer.accelerator={accelerator}, but PyTorch finds none. Use trainer=cpu.")
@@ -91,7 +91,8 @@ def launched_ranks(options: DictConfig) -> Ranks | None:
     if "TORCHELASTIC_RUN_ID" in os.environ:
         names = ("WORLD_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_RANK", "GROUP_RANK")
         count, each, local_rank, node = (int(os.environ[name]) for name in names)
-    elif "SLURM_STEP_NUM_TASKS" in os.environ:
+    # An interactive `srun -n 4 --pty bash` states four tasks, but only one of them has a shell.
+    elif "SLURM_STEP_NUM_TASKS" in os.environ and not ("SLURM_PTY_PORT" in os.environ and os.isatty(0)):
         names = ("SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_NODES", "SLURM_LOCALID", "SLURM_NODEID")
         count, nodes, local_rank, node = (int(os.environ[name]) for name in names)
         each = count // nodes

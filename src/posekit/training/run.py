@@ -1,5 +1,6 @@
 """One training run, from its config to its result."""
 
+import gc
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,6 +12,7 @@ import torch
 from omegaconf import DictConfig, OmegaConf
 
 from posekit.core.errors import PosekitError
+from posekit.inference.model_files import read_spec
 from posekit.inference.networks import load_network
 from posekit.methods import plugins
 from posekit.methods.build import build_network
@@ -21,7 +23,7 @@ from posekit.training.console import console
 from posekit.training.data import PoseData
 from posekit.training.heap import keep_freed_memory
 from posekit.training.loggers import Journal, open_journal
-from posekit.training.module import MpnModule, PpnModule
+from posekit.training.module import MpnModule, PoseModule
 from posekit.training.plan import Plan, plan_run
 from posekit.training.provenance import provenance
 from posekit.training.ranks import Ranks, chosen_devices, launch, launched_ranks
@@ -124,6 +126,10 @@ def _opened(folder: RunFolder, plan: Plan, device: torch.device) -> Iterator[Sco
 
 def _finished_score(folder: RunFolder, plan: Plan, device: torch.device) -> Score | None:
     scores = folder.scores
+    if scores and plan.config.threshold != "auto" and folder.checkpoint.exists():
+        stored = read_spec(folder.checkpoint).threshold
+        if stored != plan.config.threshold:
+            console.print(f"The model keeps the threshold of {stored}. Give `posekit predict` a --threshold.")
     for scored in scores:
         if (scored.scoring, scored.fingerprint) == (plan.scoring, plan.scored_fingerprint):
             console.print(f"{folder.path} has finished. Pass --fresh to train it again.")
@@ -163,23 +169,20 @@ def _fit(plan: Plan, folder: RunFolder, ranks: Ranks) -> Score:
     config, resuming = plan.config, ranks.first(folder.checkpoint.exists)
     if resuming and not folder.checkpoint.exists():
         raise PosekitError(f"Node {ranks.node} can't see {folder.checkpoint}. Put --out on a shared disk.")
+    if ranks.device.type == "cuda":
+        gc.collect()  # an earlier run's graphs must not be freed during a capture, or in a forked worker
     keep_freed_memory()
     torch.manual_seed(config.seed)
     network, origin = (
         (build_network(plan.spec), "its last save") if resuming else starting_network(plan.start, plan.spec)
     )
-    module = (PpnModule if plan.spec.method == "ppn" else MpnModule)(plan, network)
+    module = (PoseModule if plan.spec.method == "ppn" else MpnModule)(plan, network)
     stop = StopRequest()
     with stop.listening(), ExitStack() as held:
         journal: Journal | None = None
         if ranks.rank == 0:
             _announce(plan, origin, ranks)
-            weights = (
-                weight
-                for name, weight in network.named_parameters()
-                if not name.startswith("training_heads.")
-            )
-            folder.note(parameters=sum(weight.numel() for weight in weights))
+            folder.note(parameters=network.parameter_count)
             journal = held.enter_context(open_journal(folder, plan))
         conductor = Conductor(folder, journal, stop, ranks)
         trainer = build_trainer(config, folder.path, conductor, ranks)

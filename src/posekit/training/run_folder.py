@@ -11,6 +11,7 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from posekit.core.errors import PosekitError
+from posekit.inference.model_files import CHECKPOINT
 from posekit.training.console import console
 from posekit.training.records import CONFIG, RESULT, RUN, Scored, read_json
 from posekit.training.request import Request
@@ -36,7 +37,7 @@ def replacing(target: Path) -> Iterator[IO[bytes]]:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.checkpoint = path / "last.ckpt"
+        self.checkpoint = path / CHECKPOINT
         self.metrics = path / "metrics.csv"
         self.picture = path / "validation.jpg"
 
@@ -98,6 +99,7 @@ class RunFolder:
     def _move_aside(self) -> None:
         entries = [self.checkpoint, self.metrics, self.picture]
         entries += [self.path / name for name in (RESULT, CONFIG, "wandb", RUN)]
+        entries += self.path.glob("model*.onnx")  # or the old weights would pass for the new ones' export
         if earlier := [entry for entry in entries if entry.exists()]:
             aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
             aside.mkdir()
@@ -111,7 +113,7 @@ class RunFolder:
         if earlier is None:
             if taken := [
                 name
-                for name in (RUN, RESULT, CONFIG, "last.ckpt", "metrics.csv")
+                for name in (RUN, RESULT, CONFIG, CHECKPOINT, "metrics.csv")
                 if (self.path / name).exists()
             ]:
                 raise PosekitError(

@@ -2,11 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import torch
 
 from posekit.core.errors import PosekitError
+from posekit.core.joint_names import positions_by_name
 from posekit.core.spec import ModelSpec
 from posekit.inference.model_files import Role, read_spec, resolve_model
 from posekit.inference.networks import load_network
@@ -43,6 +45,8 @@ def choose_start(init: str, spec: ModelSpec) -> Start:
         fits = (own.backbone, own.architecture) == (spec.backbone, spec.architecture)
         return Start("model", bundled) if fits else Start("imagenet")
     if Path(init).suffix in (".safetensors", ".pth", ".bin"):
+        if spec.backbone is None:
+            raise PosekitError(f"{init} would be a backbone's weights, and this model has no backbone.")
         return Start("backbone", Path(init))
     return Start("model", resolve_model(init, role))
 
@@ -58,25 +62,24 @@ def starting_network(start: Start, spec: ModelSpec) -> tuple[PoseNetwork, str]:
             f"{start.file} is a {source.spec.method} on {source.spec.backbone}, but this run trains "
             f"a {spec.method} on {spec.backbone}. Choose the same model= and backbone=, or another --init."
         )
-    _carry_over(source, network)
-    kept = [name for name in spec.skeleton.names if name in source.spec.skeleton.names]
-    new = [name for name in spec.skeleton.names if name not in kept]
-    return network, f"{start.file.name}; joints carried over: {_listed(kept)}; new joints: {_listed(new)}"
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names) or "none"
+    if not _carry_over(source, network):
+        return network, f"{start.file.name}, without its last layer, which does not fit"
+    known = spec.skeleton.positions_in(source.spec.skeleton) >= 0
+    kept, new = (", ".join(compress(spec.skeleton.names, which)) or "none" for which in (known, ~known))
+    return network, f"{start.file.name}; joints carried over: {kept}; new joints: {new}"
 
 
 @torch.no_grad()
-def _carry_over(source: PoseNetwork, network: PoseNetwork) -> None:
+def _carry_over(source: PoseNetwork, network: PoseNetwork) -> bool:
+    """Copies all that fits, and says whether the layer that predicts the joints did."""
     theirs, their_rows, our_rows = source.state_dict(), source.joint_rows(), network.joint_rows()
-    for name, tensor in network.state_dict().items():
-        if name not in theirs or theirs[name].shape[1:] != tensor.shape[1:]:
-            continue
-        if name in our_rows:
-            positions = {label: row for row, label in enumerate(their_rows[name])}
-            rows = [row for row, label in enumerate(our_rows[name]) if label in positions]
-            tensor[rows] = theirs[name][[positions[our_rows[name][row]] for row in rows]]
-        elif theirs[name].shape == tensor.shape:
-            tensor.copy_(theirs[name])
+    ours = network.state_dict()
+    fitting = [name for name in ours if name in theirs and theirs[name].shape[1:] == ours[name].shape[1:]]
+    head_fits = all(name in fitting for name in our_rows if name.startswith("head."))
+    for name in fitting:
+        if name not in our_rows and theirs[name].shape == ours[name].shape:
+            ours[name].copy_(theirs[name])
+        elif name in our_rows and head_fits:
+            positions = torch.tensor(positions_by_name(our_rows[name], their_rows[name]))
+            ours[name][positions >= 0] = theirs[name][positions[positions >= 0]]
+    return head_fits

@@ -17,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
-from posekit.training.config import composing, plain
+from posekit.training.config import composing, key_of, plain
 from posekit.training.console import console
 from posekit.training.jobs import Outcome, SideBySide, run_job
 from posekit.training.request import RUNS, Request
@@ -117,7 +117,7 @@ def _job_request(request: Request) -> Request:
     """Jobs that differ in decoding share a checkpoint, which must not depend on who came first."""
     hydra = HydraConfig.get().overrides
     overrides = tuple(hydra.task)
-    recipe = [override for override in overrides if not override.lstrip("+~").startswith("model.decoding")]
+    recipe = [override for override in overrides if not key_of(override).startswith("model.decoding")]
     stored = (
         plain(compose("config", [*hydra.hydra, *recipe]).model.decoding)
         if len(recipe) < len(overrides)

@@ -64,10 +64,9 @@ def settle_threshold(module: PoseModule) -> None:
     """A short run's scores are low, so a fixed threshold would report nobody. Uses training photos only."""
     sources = module.plan.sources
     split = sources.train[0]
-    protocol = protocol_for(
-        replace(sources.scored, splits={"train": split}), "train", module.estimator(), "coco"
-    )
-    people = np.bincount(split.photo_of_person[split.posed], minlength=len(split))
+    estimator = estimator_of(module.spec, TorchRuntime(module.network, module.device))
+    protocol = protocol_for(replace(sources.scored, splits={"train": split}), "train", estimator, "coco")
+    people = split.posed_counts
     photos = np.flatnonzero(people)[:: max(1, np.count_nonzero(people) // THRESHOLD_PHOTOS)].tolist()
     found = zip(photos, protocol.predict(photos), strict=True)
     best = np.concatenate([np.sort(poses.score)[-people[photo] :] for photo, poses in found])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from posekit.core.errors import PosekitError
 from posekit.methods.mpn.blocks import branch_end
 from posekit.methods.mpn.options import SLICES
-from posekit.methods.plugins import import_plugin
+from posekit.methods.plugins import import_layer
 from posekit.methods.pyramid import conv_norm
 
 
@@ -99,10 +99,7 @@ def build_attention(name: str, channels: int) -> nn.Module:
             f"Unknown attention {name!r}. Choose one of {', '.join(ATTENTIONS)}, "
             "or name a class of your own, as in my_package.module.MyAttention."
         )
-    attention = import_plugin(name)
-    # The name may come from a model file, so nothing but a network layer is ever called.
-    if not (isinstance(attention, type) and issubclass(attention, nn.Module)):
-        raise PosekitError(f"The attention {name} must be a subclass of torch.nn.Module.")
+    attention = import_layer(name, "attention")
     try:
         return attention(channels)
     except TypeError as error:

@@ -1,7 +1,7 @@
 """MPN's settings. The defaults are those of `mpn_fast`; the paper's values are named beside them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
@@ -48,7 +48,7 @@ class MpnArchitecture(_Options):
     @classmethod
     def of(cls, spec: ModelSpec) -> Self:
         """Without a backbone, what the spec leaves open is as in the paper."""
-        paper = {"blocks": 32, "width": 104, "residual": False, "logits": False}
+        paper: dict[str, Any] = {"blocks": 32, "width": 104, "residual": False, "logits": False}
         return cls(**(paper if spec.backbone is None else {}) | spec.architecture)
 
 
