@@ -5,7 +5,7 @@ TABLE_OPTIONS = $(WITH_DATA) $(if $(SEEDS),--seeds "$(SEEDS)") $(if $(TRAINER),-
 
 .PHONY: ppn-table1 ppn-table2 ppn-table3-4 ppn-table5 ppn-figure5 ppn-figure6
 .PHONY: mpn-table1 mpn-table2 mpn-table3 mpn-table4 mpn-figure5 mpn-figure6
-.PHONY: bench bench-own
+.PHONY: bench bench-own bench-features
 
 ppn-table1: install ## PPN, Table 1: PCKh on MPII's single people
 	$(POSEKIT) reproduce $@ $(TABLE_OPTIONS)
@@ -48,3 +48,6 @@ bench: install ## speed in turns with YOLO26n-pose, written to docs/; DATA names
 
 bench-own: install ## speed against posekit's own baselines, written to docs/
 	$(POSEKIT) ratios own $(WITH_DATA) --out docs $(ARGS)
+
+bench-features: install ## each feature's time, from Python and as a command, written to docs/; DATA names COCO
+	$(BIN)/python -m posekit.benchmarks.features "$(or $(DATA),data/coco)" docs/speed-features.md

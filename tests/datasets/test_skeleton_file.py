@@ -21,6 +21,7 @@ def test_everything_can_be_overridden(tmp_path, labels):
 
 def test_the_datas_own_file_is_found_and_may_name_a_benchmark(tmp_path, make_labels):
     make_labels(names=COCO.names).yolo(tmp_path, kpt_names=None)
+    assert load_dataset(tmp_path, skeleton_file="coco").skeleton == COCO
     (tmp_path / "skeleton.yaml").write_text("names: coco")
     assert load_dataset(tmp_path).skeleton == COCO
 

@@ -3,7 +3,7 @@ import pytest
 
 import posekit
 from posekit.core.skeletons import COCO
-from posekit.inference.model_files import BUNDLED, read_spec
+from posekit.inference.model_files import BUNDLED, read_spec, resolve_model
 from posekit.training.config import compose_config, plain
 
 
@@ -33,3 +33,25 @@ def test_they_load_back_into_torch_and_give_the_same_poses(reference_data, refin
 def test_a_blank_picture_stays_empty_through_both_stages(shape, grey):
     poses = posekit.load(refine="default")(np.full((*shape, 3), grey, np.uint8))
     assert poses.xy.shape == (0, 17, 2)
+
+
+def test_they_go_by_their_names_unless_a_folder_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [resolve_model(name) for name in ("ppn_fast", "mpn_fast")] == [*BUNDLED.values()]
+    (tmp_path / "ppn_fast").mkdir()
+    with pytest.raises(posekit.PosekitError, match="holds no last"):
+        resolve_model("ppn_fast")
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda: posekit.load(refine=True), "names no model"),
+        (lambda: posekit.load()("."), "is a folder"),
+        (lambda: next(posekit.predict("a.jpg", "default")), "posekit.load"),
+        (lambda: next(posekit.predict(np.zeros((9, 9, 3), np.uint8))), "estimator itself"),
+    ],
+)
+def test_ordinary_slips_get_a_clear_error(slip, message):
+    with pytest.raises(posekit.PosekitError, match=message):
+        slip()

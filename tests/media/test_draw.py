@@ -2,6 +2,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
+from PIL import Image
 
 from posekit import Poses, Skeleton, draw_poses
 
@@ -20,6 +21,12 @@ def test_a_joint_is_drawn_at_its_place_to_a_fraction_of_a_pixel():
     centre = [(ink * grid).sum() / ink.sum() for grid in np.mgrid[:300, :300][::-1]]
     assert np.allclose(centre, (230.25, 200.5), atol=0.25)
     assert not BLACK.any()
+
+
+def test_it_draws_on_a_path_or_a_pil_image_too(tmp_path):
+    (image := Image.fromarray(BLACK)).save(tmp_path / "black.png")
+    for picture in (image, tmp_path / "black.png"):
+        assert (draw_poses(picture, person()) == draw_poses(BLACK, person())).all()
 
 
 def test_left_is_pale_and_colour_follows_the_track():

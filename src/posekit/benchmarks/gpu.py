@@ -1,13 +1,12 @@
 """PPN ResNet-18 at 384x384 on a GPU. It is first trained on generated figures, so it has people to parse."""
 
-import csv
 import statistics
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import torch
 
+from posekit.benchmarks.runs import training_rate
 from posekit.core.timing import seconds_in_turns
 from posekit.datasets.load import load_dataset
 from posekit.inference.loading import load
@@ -23,12 +22,7 @@ RECIPE = (
 def measure_gpu() -> dict[str, float | str]:
     with tempfile.TemporaryDirectory() as folder:
         run = train("figures", RECIPE.split(), folder, init="random")
-        with (Path(folder) / "metrics.csv").open() as stream:
-            rates = [
-                float(row["value"])
-                for row in csv.DictReader(stream)
-                if row["name"] == "train/samples_per_second"
-            ]
+        rate = training_rate(run.folder)
         estimator = load(folder, device="cuda")
     split = load_dataset("figures").splits["val"]
     frames = [letterbox(split.read(photo % len(split)), SIZE, SIZE)[0] for photo in range(FRAMES)]
@@ -45,7 +39,7 @@ def measure_gpu() -> dict[str, float | str]:
     )
     return {
         "GPU": torch.cuda.get_device_name(),
-        "training samples a second": statistics.median(rates),
+        "training samples a second": rate,
         "AP on held-out figures": run.score.value,
         "people a frame": statistics.mean(len(poses) for poses in estimator.estimate(frames)),
         "ms from frame to poses": 1e3 * times["one"] / FRAMES,

@@ -1,5 +1,7 @@
-"""The cost and speed of a table's rows, all timed in turns on one machine."""
+"""The speed of finished runs: how fast they trained, and a table's rows, all timed in turns."""
 
+import csv
+import statistics
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +17,14 @@ from posekit.inference.model_files import CHECKPOINT
 from posekit.inference.torch_runtime import choose_device
 from posekit.media.warp import letterbox
 from posekit.reports.table_plan import TablePlan
+from posekit.training.run_folder import RunFolder
+
+
+def training_rate(run: Path) -> float:
+    """The median of the samples a second that it logged."""
+    with RunFolder(run).metrics.open() as stream:
+        rows = [row for row in csv.DictReader(stream) if row["name"] == "train/samples_per_second"]
+    return statistics.median(float(row["value"]) for row in rows)
 
 
 def time_rows(plan: TablePlan, runs: Path, photo: Pixels, seconds: float) -> None:

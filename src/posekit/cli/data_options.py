@@ -14,7 +14,8 @@ SkeletonFile = Annotated[
     typer.Option(
         "--skeleton",
         metavar="YAML",
-        help="Overrides names, edges, flip_pairs, sigmas or parents. Default: the data's skeleton.yaml.",
+        help="Overrides names, edges, flip_pairs, sigmas or parents; or coco, mpii or lsp, for its names. "
+        "Default: the data's skeleton.yaml.",
     ),
 ]
 Bystanders = Annotated[

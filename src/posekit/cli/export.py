@@ -32,13 +32,13 @@ def export(
     trust: TrustOption = None,
 ) -> None:
     """Write a model as one ONNX file, and check that it gives the same poses."""
-    from posekit.inference.model_files import needing_torch, resolve_model
+    from posekit.inference.model_files import resolve_model
 
     resolve_model(model)  # a mistyped name need not wait for PyTorch
-    with needing_torch("Export"):
-        from posekit.datasets.load import load_dataset
-        from posekit.export.export import export as export_model
-        from posekit.media.progress import with_progress
+
+    from posekit.datasets.load import load_dataset
+    from posekit.export.export import export as export_model
+    from posekit.media.progress import with_progress
 
     dataset = None if data is None else load_dataset(data, category, skeleton)
     done = export_model(

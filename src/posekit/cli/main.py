@@ -1,6 +1,7 @@
 """The `posekit` command. Commands import what they need when they run, so that it starts at once."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -14,7 +15,7 @@ from posekit.cli.reproduce import reproduce
 from posekit.cli.score import score
 from posekit.cli.table import table
 from posekit.cli.train import train
-from posekit.core.errors import PosekitError
+from posekit.core.errors import PosekitError, needing_full_install
 
 app = typer.Typer(
     help="Multi-person 2D pose estimation: train, score, export and predict.",
@@ -36,14 +37,27 @@ app.command()(bench)
 app.command()(ratios)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"posekit {version('posekit')}")
+        raise typer.Exit
+
+
 @app.callback()
-def commands() -> None:
+def commands(
+    version: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
     pass
 
 
 def main() -> None:
     try:
-        app()
+        with needing_full_install("This command"):
+            app()
     except (PosekitError, OSError) as error:
         print(f"posekit: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))

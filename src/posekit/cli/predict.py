@@ -84,6 +84,8 @@ def predict(
         estimator = load(
             model, refine, threshold, size, runtime=runtime, device=device, threads=threads, trust=trust
         )
+        if estimator.finder is None:
+            _say("An MPN takes the whole picture for one person. For several, give it as --refine.")
         cut_short = False
         with (
             _stop_requests() as stop,
@@ -99,6 +101,8 @@ def predict(
     if tally.pictures:
         print(f"{'Stopped after ' if cut_short else ''}{tally.summary()}")
         print(f"Results in {out}", *(f"  {path}" for path in saver.written), sep="\n")
+        if saver.first_overlay:
+            print(f"  {saver.first_overlay}{', and so on for each photo' * (tally.photos > 1)}")
     if failures:
         _say(f"Could not read {failures} of the inputs.")
     raise typer.Exit(INTERRUPTED if cut_short else int(failures > 0))

@@ -50,6 +50,10 @@ class Tally:
             self._shown = self._counted
             self._show()
 
+    @property
+    def photos(self) -> int:
+        return self._seen["photo"]
+
     def summary(self) -> str:
         seconds = time.perf_counter() - self._start
         counts = [

@@ -23,12 +23,11 @@ _COLUMNS_IN_A_ROW = 10
 
 
 def print_score(score: "Score", as_json: bool) -> None:
-    from posekit.metrics.score import TITLES
 
     if as_json:
         print(score.to_json())
         return
-    typer.secho(f"{TITLES[score.metric]} {score.value:.2f}", bold=True)
+    typer.secho(score.headline, bold=True)
     columns = list(score.columns.items())
     for start in range(0, len(columns), _COLUMNS_IN_A_ROW):
         row = columns[start : start + _COLUMNS_IN_A_ROW]

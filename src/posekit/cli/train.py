@@ -75,4 +75,4 @@ def train(
     from posekit.training.run import run_training
 
     run = run_training(config, request)
-    print(f"{run.score.metric} {run.score.value:.2f} ({run.score.protocol})\n{run.folder}")
+    print(f"{run.score.headline} on {run.score.protocol.partition(';')[0]}\n{run.folder}")

@@ -1,5 +1,20 @@
 """The one exception that means "the user can fix this"."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PosekitError(Exception):
     """A fault in the user's input. The message names the cause and the fix, and is shown alone."""
+
+
+@contextmanager
+def needing_full_install(subject: str) -> Iterator[None]:
+    """Explain a failed import to someone who installed only what ONNX prediction needs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PosekitError(
+            f"{subject} needs the package {error.name}, which is not installed. "
+            "Install posekit with all its dependencies, or predict from an .onnx file on the CPU."
+        ) from error

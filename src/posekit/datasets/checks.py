@@ -44,7 +44,8 @@ def ready_for_training(dataset: Dataset) -> Dataset:
         raise DataError(*errors)
     splits, notes = _without_leaks(dataset)
     if faults:
-        notes.append(f"`posekit check` shows {len(faults)} warnings about this data. The first: {faults[0]}")
+        others = f" `posekit check` lists all {len(faults)} warnings." if len(faults) > 1 else ""
+        notes.append(f"{faults[0]}{others}")
     return replace(dataset, splits=splits, notes=[*dataset.notes, *notes])
 
 

@@ -72,7 +72,8 @@ def read_any_format(reading: Reading, named: Path | None) -> Dataset:
             "It is OpenPose's output, which is predictions, not labels.",
             f"Give {_KNOWN}.",
         )
-    fix = "Unpack it first." if named and named.suffix.lower() == ".zip" else f"Give {_KNOWN}."
+    zipped = named and named.suffix.lower() == ".zip"
+    fix = "Unpack it first." if zipped else f"Name the export's top folder, of {_KNOWN}."
     raise refusal(named or reading.root, "It holds no labels that posekit knows.", fix)
 
 

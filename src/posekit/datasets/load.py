@@ -13,6 +13,7 @@ from posekit.datasets.faults import refusal
 from posekit.datasets.figures import cached_figures
 from posekit.datasets.folder import child, entries
 from posekit.datasets.formats import holds_labels, read_any_format
+from posekit.datasets.named_skeletons import BENCHMARKS, numbered_names
 from posekit.datasets.reading import Reading
 from posekit.datasets.skeleton_file import SKELETON_FILE, with_skeleton_file
 
@@ -80,6 +81,10 @@ def _skeleton_notes(dataset: Dataset) -> Iterator[str]:
             "Mirroring is off, since nothing says which keypoints swap sides. "
             "To turn it on, give `flip_pairs` or left and right `names` in a skeleton.yaml."
         )
+    count = len(dataset.skeleton)
+    for name, known in BENCHMARKS.items():
+        if len(known) == count and list(dataset.skeleton.names) == numbered_names(count):
+            yield f"The keypoints have no names. If they are {name.upper()}'s, add --skeleton {name}."
     if set(dataset.skeleton.sigmas) == {DEFAULT_SIGMA}:
         yield f"OKS uses the default sigma of {DEFAULT_SIGMA} for every keypoint."
 

@@ -16,7 +16,10 @@ KEYS = ("names", "edges", "flip_pairs", "sigmas", "parents")
 
 
 def with_skeleton_file(dataset: Dataset, file: Path) -> Dataset:
-    settings = read_yaml(file) or {}
+    """A benchmark's name, such as coco, stands for a file that gives its `names`."""
+    settings = (
+        {"names": str(file)} if str(file) in BENCHMARKS and not file.is_file() else read_yaml(file) or {}
+    )
     if not isinstance(settings, dict) or not settings.keys() <= set(KEYS):
         wrong = (
             f"The key {min(settings.keys() - KEYS)!r} is unknown"

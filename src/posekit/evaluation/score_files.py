@@ -34,6 +34,8 @@ def score_file(
 ) -> Score:
     """`truth` is a .mat file of MPII's toolkit or any data set, of which only the labels are read."""
     path, metric = Path(predictions), metric and checked_metric(metric)
+    if path.suffix.lower() == ".csv":
+        raise PosekitError(f"{path} is CSV, and `score` reads COCO JSON or .mat. Predict with --format coco.")
     variables = read_mat(path) if _is_mat(path) else {}
     annolist = mpii_files.find_annolist(variables)
     labels = _toolkit_truth(Path(truth), metric)

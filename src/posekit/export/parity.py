@@ -57,7 +57,7 @@ class Parity:
     def __str__(self) -> str:
         maps = f"maps differ by at most {self.map_error:.1e} of their range"
         if not self.joint_errors.size:
-            return f"{maps}; neither finds anybody in the check's pictures"
+            return f"{maps}, which passes; the check's pictures gave no poses to compare"
         if not self.moved_joints:
             return f"{maps}; the same {self.people} people, joints within {self.joint_errors.max():.4f} px"
         return (

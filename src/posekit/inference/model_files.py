@@ -1,13 +1,12 @@
 """Finding a model's file, and reading it without running anything in it."""
 
+import os
 import pickle
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from posekit.core.errors import PosekitError
+from posekit.core.errors import PosekitError, needing_full_install
 from posekit.core.spec import ModelSpec
 from posekit.inference.onnx_file import SPEC_KEY, OnnxFile
 
@@ -25,12 +24,15 @@ _KINDS = "A model is a run folder, its last.ckpt, an .onnx file from `posekit ex
 
 
 def resolve_model(model: str | Path, role: Role = "finder") -> Path:
-    """The file that a run folder, a checkpoint, an ONNX file or "default" stands for."""
-    if str(model) == "default":
-        if not BUNDLED[role].is_file():
-            raise PosekitError(f"The bundled model {BUNDLED[role]} is missing. Install posekit again.")
-        return BUNDLED[role]
+    """The file that a run folder, a checkpoint, an ONNX file or a bundled model's name stands for."""
+    if not isinstance(model, str | os.PathLike):
+        raise PosekitError(f"{model!r} names no model. {_KINDS}")
     path = Path(model).expanduser()
+    by_name = {} if path.exists() else {file.stem: file for file in BUNDLED.values()}
+    if bundled := (by_name | {"default": BUNDLED[role]}).get(str(model)):
+        if not bundled.is_file():
+            raise PosekitError(f"The bundled model {bundled} is missing. Install posekit again.")
+        return bundled
     if path.is_dir():
         if not (path / CHECKPOINT).is_file():
             raise PosekitError(f"The folder {path} holds no last.ckpt. {_KINDS}")
@@ -64,7 +66,7 @@ def read_checkpoint(path: Path) -> tuple[ModelSpec, dict[str, Any]]:
     """The description, and the network's weights by their own names."""
     if not zipfile.is_zipfile(path):
         raise unusable(path, "it is cut short, or is no checkpoint")
-    with needing_torch(f"The checkpoint {path}"):
+    with needing_full_install(f"The checkpoint {path}"):
         import torch
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
@@ -83,18 +85,6 @@ def read_checkpoint(path: Path) -> tuple[ModelSpec, dict[str, Any]]:
 
 def unusable(path: Path, cause: object) -> PosekitError:
     return PosekitError(f"Cannot use the model {path}: {str(cause).strip().rstrip('.')}. {_KINDS}")
-
-
-@contextmanager
-def needing_torch(subject: str) -> Iterator[None]:
-    """Explain a failed import to someone who installed only what ONNX prediction needs."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise PosekitError(
-            f"{subject} needs the package {error.name}, which is not installed. "
-            "Install posekit with all its dependencies, or predict from an .onnx file on the CPU."
-        ) from error
 
 
 def _parse_spec(path: Path, text: object) -> ModelSpec:

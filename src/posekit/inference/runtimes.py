@@ -4,9 +4,9 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from posekit.core.errors import PosekitError
+from posekit.core.errors import PosekitError, needing_full_install
 from posekit.core.spec import ModelSpec
-from posekit.inference.model_files import is_onnx, needing_torch, read_onnx, unusable
+from posekit.inference.model_files import is_onnx, read_onnx, unusable
 from posekit.inference.onnx_file import OnnxFile
 from posekit.inference.runtime import Runtime
 
@@ -53,7 +53,7 @@ def _onnx_runner(name: str) -> Callable[[bytes, int | None], Runtime]:
 
 
 def _open_in_torch(path: Path, device: str | None, threads: int | None) -> tuple[ModelSpec, Runtime]:
-    with needing_torch(f"Running {path} in PyTorch"):
+    with needing_full_install(f"Running {path} in PyTorch"):
         import torch
 
         from posekit.inference.networks import load_network

@@ -32,6 +32,8 @@ class Saver:
     """Smooth the data too. An overlay video is always smoothed."""
     written: list[Path] = field(default_factory=list, init=False)
     """All but the files of single photos."""
+    first_overlay: Path | None = field(default=None, init=False)
+    """Of a photo."""
 
     def run(
         self, sources: list[Source], estimator: Estimator, on_error: OnError = fail
@@ -86,6 +88,7 @@ class Saver:
         suffix = ".jpg" if max(prediction.image.shape) <= _JPEG_SIDE else ".png"
         with self._beside(prediction.source, "poses", suffix) as path:
             write_photo(path, prediction.overlay())
+        self.first_overlay = self.first_overlay or path
 
 
 def _origin(group: list[Source]) -> str:

@@ -65,6 +65,10 @@ def find_sources(locations: Iterable[Location], on_error: OnError = fail) -> lis
     files: dict[str, str] = {}
     folders, live = [], []
     for location in locations:
+        if not isinstance(location, str | os.PathLike | int):
+            raise PosekitError(
+                "A source is a path or a camera. Give an array or an image to the estimator itself."
+            )
         text = str(location) if isinstance(location, int) else os.fspath(location)
         path = Path(text)
         camera = _CAMERA.fullmatch(text)

@@ -54,6 +54,8 @@ def predict(
     A source is the path of a photo, video or folder, a camera's number, or a network camera's address.
     A bad file raises PosekitError, or is handed to `on_error` and skipped.
     """
+    if not isinstance(estimator, Estimator | None):
+        raise PosekitError(f"Give an estimator from `posekit.load`, not {estimator!r}.")
     found = find_sources([sources] if isinstance(sources, str | os.PathLike | int) else sources, on_error)
     estimator = estimator or load()
     for group in grouped(found):

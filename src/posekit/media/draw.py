@@ -6,16 +6,17 @@ import numpy as np
 from posekit.core.arrays import Array, Pixels
 from posekit.core.poses import Poses
 from posekit.core.style import INK, MIN_CONFIDENCE, Colour, Figure, figures
+from posekit.media.photos import Photo, as_pixels
 
 _SHIFT = 4  # OpenCV takes sub-pixel positions as integers, with this many bits after the point
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def draw_poses(
-    image: Pixels, poses: Poses, *, colour: Colour | None = None, min_confidence: float = MIN_CONFIDENCE
+    image: Photo, poses: Poses, *, colour: Colour | None = None, min_confidence: float = MIN_CONFIDENCE
 ) -> Pixels:
-    """A copy of `image`, with a colour for each person or track, or `colour` for all. Left is pale."""
-    canvas = image.copy()
+    """An RGB copy of `image`, with a colour for each person or track, or `colour` for all. Left is pale."""
+    canvas = as_pixels(image).copy()
     for person, figure in enumerate(figures(poses, min_confidence, colour)):
         _draw_figure(canvas, figure)
         if poses.track_ids is not None and poses.track_ids[person] >= 0:

@@ -137,6 +137,8 @@ def _opened(path: PhotoPath) -> Iterator[ImageFile]:
                 yield image
     except FileNotFoundError:
         raise PosekitError(f"The photo {path} does not exist. Check its path.") from None
+    except IsADirectoryError:
+        raise PosekitError(f"{path} is a folder, not a photo. `posekit.predict` takes folders.") from None
     except UnidentifiedImageError:
         raise PosekitError(
             f"{path} is not a photo, or its start is damaged. Save it as JPEG or PNG."

@@ -24,6 +24,10 @@ class Score:
     """What was measured, on which photos, and what the model was given."""
 
     @property
+    def headline(self) -> str:
+        return f"{TITLES[self.metric]} {self.value:.2f}"
+
+    @property
     def columns(self) -> dict[str, float]:
         return {name: value for name, value in self.details.items() if name != "per_joint"}
 

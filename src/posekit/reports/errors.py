@@ -72,7 +72,9 @@ def _joint_rows(errors: Errors, score: Score) -> list[dict[str, Any]]:
     return [
         {
             "name": name,
-            "score": values[name],
+            "score": 100 * np.nanmean(errors.similarity[:, joint])
+            if score.metric == "coco"
+            else values[name],
             **_summary(errors.verdicts[:, joint], errors.distances[:, joint]),
         }
         for joint, name in enumerate(errors.truth.skeleton.names)

@@ -51,6 +51,8 @@ class Errors:
     """(P, K) a `Verdict` for each labelled joint of a found person, else `UNJUDGED`."""
     distances: Array
     """(P, K) in pixels."""
+    similarity: Array
+    """(P, K), 0 for a missed person and NaN for a joint that isn't scored."""
     oks: Array
     """(P,), 0 for a missed person."""
 
@@ -87,7 +89,10 @@ def analyse(truth: Split, predictions: Predictions, threshold: float, best_only:
     oks = (alike * counted).sum(axis=1) / np.maximum(counted.sum(axis=1), 1)
     faint = missed & _found_by(truth, candidates[candidates.score < threshold])
     false = _false_poses(truth, poses, pose_of, scored)
-    return Errors(truth, poses, threshold, pose_of, missed, faint, false, verdicts, distances, oks)
+    similarity = np.where(counted, alike, np.nan)
+    return Errors(
+        truth, poses, threshold, pose_of, missed, faint, false, verdicts, distances, similarity, oks
+    )
 
 
 def _found_by(truth: Split, poses: Predictions) -> Array:

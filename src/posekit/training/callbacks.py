@@ -97,7 +97,7 @@ class Conductor(Callback):
         if score and self.journal:
             self.journal.log_score(module.global_step, score)
             when = f"step {module.global_step:,}, {module.seconds / 60:.1f} min"
-            console.print(f"{when}: {score.metric} {score.value:.1f}")
+            console.print(f"{when}: {score.headline}")
         return score is not None
 
     def _agree(self, trainer: Trainer, module: PoseModule) -> dict[str, float]:

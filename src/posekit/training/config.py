@@ -54,6 +54,8 @@ def composing(overrides: Sequence[str]) -> Iterator[None]:
             ) from error
         except (HydraException, OmegaConfBaseException) as error:
             cause = str(error).partition("Config search path")[0].strip()
+            if "hydra/launcher/submitit" in cause:
+                raise PosekitError("Slurm needs: pip install hydra-submitit-launcher") from error
             for key in map(key_of, overrides):
                 if cause.startswith(f"Could not override '{key}'.\nTo append"):
                     _require_setting(key)

@@ -40,7 +40,7 @@ def run_job(config: DictConfig, request: Request) -> Outcome:
         return Outcome(
             request.overrides, (str(error) if known else repr(error)).partition("\n")[0], failed=True
         )
-    return Outcome(request.overrides, f"{run.score.metric} {run.score.value:.2f} in {run.folder}")
+    return Outcome(request.overrides, f"{run.score.headline} in {run.folder}")
 
 
 class SideBySide:

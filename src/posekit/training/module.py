@@ -107,15 +107,12 @@ class MpnModule(PoseModule):
         # In a list, so that it stays out of the checkpoint.
         self.teachers = [load_network(plan.teacher).eval().requires_grad_(False)] if plan.teacher else []
         for teacher in self.teachers:
-            theirs = teacher.spec
-            if (theirs.method, theirs.skeleton.names, theirs.size) != (
-                "mpn",
-                self.spec.skeleton.names,
-                self.spec.size,
-            ):
-                raise PosekitError(
-                    f"The teacher {plan.teacher} must be an MPN with this run's joints and size."
-                )
+            theirs, ours = teacher.spec, self.spec
+            if (theirs.method, theirs.skeleton.names) != ("mpn", ours.skeleton.names):
+                raise PosekitError(f"The teacher {plan.teacher} must be an MPN with this run's joints.")
+            if theirs.size != ours.size:
+                size = "'size=[{},{}]'".format(*theirs.size)
+                raise PosekitError(f"The teacher {plan.teacher} takes another size. Add {size}.")
 
     def on_fit_start(self) -> None:
         for teacher in self.teachers:

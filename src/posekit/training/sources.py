@@ -68,7 +68,8 @@ def read_sources(options: DictConfig, request: Request) -> Sources:
     repeats = list(options.repeats or [1] * len(train))
     if len(repeats) != len(train):
         raise PosekitError(
-            f"data.repeats needs a positive whole number for each of the {len(train)} data sets."
+            f"data.repeats={repeats} is for {len(repeats)} data sets, and there are {len(train)}. "
+            f"Give each with --data, or add 'data.repeats={str([1] * len(train)).replace(' ', '')}'."
         )
     return Sources([dataset.name for dataset in datasets], train, repeats, first, scored_split, notes)
 
