@@ -5,12 +5,22 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
+BRANCH_GAIN = 0.1
+"""A residual branch starts this weak. At 0 its layers would get no gradient in the first step."""
+
 
 def conv_norm(
     inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, relu: bool = True
 ) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), *([nn.ReLU(inplace=True)] if relu else []))
+
+
+def branch_end(inputs: int, outputs: int) -> nn.Sequential:
+    """The last layer of a residual branch, which starts its block near the identity."""
+    layer = conv_norm(inputs, outputs, relu=False)
+    nn.init.constant_(layer.get_parameter("1.weight"), BRANCH_GAIN)
+    return layer
 
 
 class Mixer(nn.Module):
@@ -21,7 +31,7 @@ class Mixer(nn.Module):
         self.branch = nn.Sequential(
             conv_norm(channels, channels, 5, groups=channels, relu=False),
             conv_norm(channels, 2 * channels),
-            conv_norm(2 * channels, channels, relu=False),
+            branch_end(2 * channels, channels),
         )
 
     def forward(self, features: Tensor) -> Tensor:

@@ -6,10 +6,9 @@ from functools import partial
 from torch import Tensor, nn
 
 from posekit.core.errors import PosekitError
-from posekit.methods.mpn.blocks import branch_end
 from posekit.methods.mpn.options import SLICES
 from posekit.methods.plugins import import_layer
-from posekit.methods.pyramid import conv_norm
+from posekit.methods.pyramid import branch_end, conv_norm
 
 
 def spatial_gate(channels: int) -> nn.Sequential:

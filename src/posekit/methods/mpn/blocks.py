@@ -5,17 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from posekit.methods.mpn.options import SLICES
-from posekit.methods.pyramid import conv_norm
-
-BRANCH_GAIN = 0.1
-"""A residual branch starts this weak. At 0 its layers would get no gradient in the first step."""
-
-
-def branch_end(inputs: int, outputs: int) -> nn.Sequential:
-    """The last layer of a residual branch, which starts its block near the identity."""
-    layer = conv_norm(inputs, outputs, relu=False)
-    nn.init.constant_(layer.get_parameter("1.weight"), BRANCH_GAIN)
-    return layer
+from posekit.methods.pyramid import branch_end, conv_norm
 
 
 def upsample(features: Tensor) -> Tensor:
