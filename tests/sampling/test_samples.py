@@ -113,3 +113,14 @@ def test_mosaics_decode_each_photo_once(marked, labelled, monkeypatch):
     samples = Scenes([split], [1], (192, 192), Augmentation(zoom=(0.3, 0.4), mosaic=1.0), 0)
     people = sum((samples[number].state == LABELLED).any(1).sum() for number in range(32))
     assert len(decoded) == 32 and people > 3 * 32
+
+
+def test_whole_photos_get_pictures_of_their_own_shape(marked, tmp_path):
+    write_photo(tmp_path / "wide.png", read_photo(marked.files[0])[:400])
+    wide = replace(
+        marked, files=np.array([str(tmp_path / "wide.png")] * 4), sizes=np.tile([640, 400], (4, 1))
+    )
+    sample = Scenes([wide], [1], (256, 256), Augmentation(), 0)[0]
+    assert sample.image.shape == (160, 256, 3) and sample.trusted.shape == (20, 32)
+    np.testing.assert_allclose(sample.xy[0], (JOINTS + 0.5) * 0.4 - 0.5, atol=1e-3)
+    assert Scenes([wide], [1], (256, 256), Augmentation(crop=256), 0)[0].image.shape == (256, 256, 3)

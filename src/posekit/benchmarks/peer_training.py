@@ -30,7 +30,7 @@ from posekit.training.optimizers import build_optimizer
 
 SIZE, BATCH, PHOTOS = 384, 16, 400
 
-_CHANGES: dict[str, Any] = {"degrees": 30.0, "shift": 0.1, "mirror": 0.5, "colour": 1.0}
+_CHANGES: dict[str, Any] = {"degrees": 30.0, "shift": 0.1, "mirror": 0.5, "colour": 1.0, "crop": SIZE}
 # Each is ours and the peer's nearest match, which shifts, mirrors and recolours by default.
 _AUGMENTATIONS = {
     "one photo": (Augmentation(zoom=(0.5, 1.5), **_CHANGES), {"mosaic": 0.0}),

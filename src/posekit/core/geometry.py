@@ -14,6 +14,8 @@ from posekit.core.arrays import Array
 
 Size = tuple[int, int]
 """Width and height in pixels."""
+SIZE_MULTIPLE = 32
+"""Of the sides of a PPN's input."""
 
 
 def transform(matrix: Array, points: Array) -> Array:

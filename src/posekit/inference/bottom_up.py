@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from posekit.core.arrays import Pixels
-from posekit.core.geometry import invert
+from posekit.core.geometry import SIZE_MULTIPLE, invert
 from posekit.core.poses import Poses
 from posekit.core.spec import ModelSpec
 from posekit.inference.runtime import Runtime
@@ -15,7 +15,6 @@ from posekit.methods.ppn.decoder import Decoder
 from posekit.methods.ppn.options import PpnArchitecture
 from posekit.methods.ppn.snap import VectorDecoder
 
-SIZE_MULTIPLE = 32
 SMALLEST_PHOTO = 8
 """A photo with a shorter side than this can't show a person, whatever its enlargement looks like."""
 

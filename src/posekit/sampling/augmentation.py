@@ -33,7 +33,7 @@ class Augmentation:
     mosaic: float = 0.0
     """PPN: more photos fill the room that the first one leaves."""
     crop: int | None = None
-    """PPN: the side of a training picture, if it is not the model's size."""
+    """PPN: the side of a square training picture. By default it suits the model's size and the photos."""
 
     def draw_zoom(self, rng: random.Random) -> float:
         return self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** rng.random()

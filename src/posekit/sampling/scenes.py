@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.core.geometry import box_centres, box_sizes, transform_boxes
+from posekit.core.geometry import SIZE_MULTIPLE, Size, box_centres, box_sizes, transform_boxes
 from posekit.datasets.dataset import Split
 from posekit.sampling.people import People
 from posekit.sampling.photos import RECENT
@@ -19,6 +19,8 @@ from posekit.sampling.samples import Samples
 
 LARGEST_ZOOM = 3.0
 """Past this, a small person blown up to a chosen size is only a blur."""
+FITTING_PHOTOS, FITTING_PEOPLE = 0.75, 0.9
+"""The shares that a training picture is wide and high enough for. The others are cropped."""
 SMALLEST_TILE = 64
 MPII_HEIGHT_PER_HEAD_SIZE = 8.0
 
@@ -46,9 +48,18 @@ class Scenes(Samples):
             np.maximum.at(zooms, split.photo_of_person[posed], needed)
         return zooms * self.options.zoom[1]
 
-    @property
-    def side(self) -> int:
-        return self.options.crop or max(self.size)
+    @cached_property
+    def picture(self) -> Size:
+        """Whole photos get the shape that most of them fit, as in prediction, so no step goes on padding."""
+        options, side = self.options, max(self.size)
+        if options.crop or options.person_size or options.mosaic:
+            return (options.crop or side,) * 2
+        photos = np.concatenate([split.sizes / split.sizes.max(1, keepdims=True) for split in self.splits])
+        people = np.concatenate([_box_shares(split) for split in self.splits])
+        share = np.maximum(np.quantile(photos, FITTING_PHOTOS, 0), np.quantile(people, FITTING_PEOPLE, 0))
+        multiples = np.ceil(np.round(side * share.clip(max=1)) / SIZE_MULTIPLE).clip(min=1)
+        width, height = (SIZE_MULTIPLE * multiples).astype(int).tolist()
+        return width, height
 
     @cached_property
     def anchors(self) -> list[Array]:
@@ -62,7 +73,7 @@ class Scenes(Samples):
 
     def compose(self, number: int, rng: random.Random) -> Sample[Array]:
         tiles = list(self._tiles(number, rng))
-        image = np.empty((self.side, self.side, 3), np.uint8)
+        image = np.empty((*self.picture[::-1], 3), np.uint8)
         for source, photo, (left, top, width, height), matrix in tiles:
             self.photos[source].warp(
                 photo, matrix, (width, height), image[top : top + height, left : left + width]
@@ -74,7 +85,7 @@ class Scenes(Samples):
         """Plain floats throughout, since NumPy's overhead on pairs would cost more than the warps."""
         source, photo = self.item(number)
         mosaic = rng.random() < self.options.mosaic
-        free: list[Region] = [(0, 0, self.side, self.side)]
+        free: list[Region] = [(0, 0, *self.picture)]
         room = math.inf
         while True:
             region, photo_size = free.pop(), self.splits[source].sizes[photo].tolist()
@@ -110,7 +121,7 @@ class Scenes(Samples):
         )
         zoom = min(zoom, 1.2 * room / height)
         if split.centres is None:  # real close-ups lose the legs before the head
-            y -= max(box_height - min(room, self.side) / zoom, 0) * rng.uniform(0.2, 0.7)
+            y -= max(box_height - min(room, self.picture[1]) / zoom, 0) * rng.uniform(0.2, 0.7)
         return [x, y], zoom
 
     def _labels(self, tiles: list[Tile]) -> tuple[People, Array]:
@@ -135,7 +146,7 @@ class Scenes(Samples):
         kept = table.posed[rows] & (4 * (people.state == LABELLED).sum(1) > table.joint_counts[rows])
         kept &= kept.cumsum() <= self.rows
 
-        trusted = np.ones((self.side // MASK_STRIDE,) * 2, np.uint8)
+        trusted = np.ones([side // MASK_STRIDE for side in self.picture[::-1]], np.uint8)
         for number, (tile, view) in enumerate(zip(tiles, regions.tolist(), strict=True)):
             split = self.splits[tile.source]
             if not split.everyone_labelled:
@@ -144,7 +155,7 @@ class Scenes(Samples):
                 for box in people.boxes[kept & np.equal(owners, number)].tolist():
                     _paint(trusted, box, 1, 0.15, view)
         for box in people.boxes[~kept].tolist():
-            _paint(trusted, box, 0, 0.0, [0, 0, self.side, self.side])
+            _paint(trusted, box, 0, 0.0, [0, 0, *self.picture])
         return people.padded(self.rows, kept), trusted
 
 
@@ -156,6 +167,11 @@ def _anchors(split: Split) -> Array:
         centres = np.where(np.isfinite(split.centres), split.centres, centres)
         heights = np.where(split.head_sizes > 0, MPII_HEIGHT_PER_HEAD_SIZE * split.head_sizes, heights)
     return np.column_stack([centres, np.maximum(heights, 1.0), sides[:, 1]])
+
+
+def _box_shares(split: Split) -> Array:
+    """Each person's width and height, as shares of their photo's longer side."""
+    return (box_sizes(split.boxes) / split.sizes.max(1)[split.photo_of_person, None])[split.posed]
 
 
 def _slid(centre: float, view: float, photo: int, rng: random.Random) -> float:

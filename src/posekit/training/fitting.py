@@ -6,7 +6,7 @@ import numpy as np
 from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
-from posekit.core.geometry import Size, box_sizes
+from posekit.core.geometry import SIZE_MULTIPLE, Size, box_sizes
 from posekit.datasets.dataset import Split
 from posekit.training.schedule import Length
 
@@ -23,8 +23,12 @@ def input_size(config: DictConfig, split: Split) -> Size:
     if config.model.method == "ppn":
         share = np.median(sides.max(1) / split.sizes[split.photo_of_person[split.posed]].max(1))
         wanted = PERSON_PIXELS[config.model.architecture.stride] / max(share, 1e-3)
-        side = 32 * round(min(max(wanted, 160), 512) / 32) if config.size == "auto" else config.size
-        return _checked([side, side], 32)
+        side = (
+            SIZE_MULTIPLE * round(min(max(wanted, 160), 512) / SIZE_MULTIPLE)
+            if config.size == "auto"
+            else config.size
+        )
+        return _checked([side, side], SIZE_MULTIPLE)
     size = 256 if config.size == "auto" else config.size
     if not isinstance(size, int):
         return _checked(size, 16)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -118,9 +118,10 @@ def plan_run(config: DictConfig, request: Request) -> Plan:
     trusted = [*request.trust, *plugin_names(spec)]  # naming one in an override is the user's leave
     plugins.allow(trusted)
     kind = Scenes if spec.method == "ppn" else Crops
-    samples = kind(
-        sources.train, sources.repeats, spec.size, Augmentation(**plain(config.augment)), config.seed
-    )
+    augmentation = Augmentation(**plain(config.augment))
+    if spec.fixed_size:
+        augmentation = replace(augmentation, crop=max(spec.size))
+    samples = kind(sources.train, sources.repeats, spec.size, augmentation, config.seed)
     if request.teacher and spec.method != "mpn":
         raise PosekitError("Only an MPN can learn from a --teacher.")
     plan = Plan(
