@@ -95,8 +95,10 @@ def photo(name, x=20):
 def video(name, frames, times=None, codec="libx264", pixels="yuv420p", sound=None, turn=None, **options):
     with av.open(Path(name).absolute(), "w", container_options=options) as file:
         tick = Fraction(1, 10 if times is None else 1000)
-        stream = file.add_stream(codec, 10, time_base=tick, options={"x265-params": "log-level=none"})
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        stream = file.add_stream(codec, 10, time_base=tick, options=quiet)
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *frames[0].shape[:2], pixels
         if turn:
             stream.set_display_rotation(*turn)
         if sound:
@@ -292,13 +294,17 @@ def test_every_kind_of_video_gives_an_overlay_for_browsers(run, name, codec, pix
     assert np.allclose(column(table, "time"), np.arange(12) / 10) and set(column(table, "track_id")) == {1}
     with av.open(overlay.absolute()) as file:
         stream = file.streams.video[0]
-        assert (stream.codec.name, stream.pix_fmt, stream.frames, file.duration) == (
-            "h264",
-            "yuv420p",
-            12,
-            1_200_000,
-        )
+        assert (stream.codec_context.name, stream.codec_context.pix_fmt) == ("h264", "yuv420p")
+        assert (stream.frames, file.duration) == (12, 1_200_000)
     assert overlay.read_bytes().index(b"moov") < overlay.read_bytes().index(b"mdat")
+
+
+def test_a_video_whose_tags_are_not_utf8(run):
+    file = Path(video("a.avi", walk(3), codec="mjpeg", pixels="yuvj420p"))
+    assert b"Lavf" in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    run(file.name)
+    assert set(column(rows("a_poses.csv"), "frame")) == {0, 1, 2}
 
 
 def test_the_overlay_keeps_the_colours(run):

@@ -80,7 +80,7 @@ def test_seeds_ranks_and_epochs_give_other_pictures(plan):
     three_epochs = pictures(0, range(9))
     assert three_epochs == pictures(0, range(9))
     assert len({*three_epochs, *pictures(1, range(9))}) == 72
-    assert [pictures(0, [0], rank, 2) for rank in (0, 1)] == [three_epochs[0:4:2], three_epochs[1:4:2]]
+    assert [pictures(0, [0], rank, 2) for rank in (0, 1)] == [three_epochs[0:2], three_epochs[2:4]]
 
 
 def test_the_seed_decides_the_run(figures, recipe, finished, same_weights, tmp_path):

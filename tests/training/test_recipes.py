@@ -46,3 +46,9 @@ def test_frozen_layers_keep_their_weights_and_statistics_unless_they_are_random(
     assert start.bn1.running_mean.any() and torch.equal(start.bn1.running_mean, end.bn1.running_mean)
     assert torch.equal(start.conv1[0].weight, end.conv1[0].weight)
     assert not torch.equal(start.layer4[0].conv2.weight, end.layer4[0].conv2.weight)
+
+
+def test_mixed_precision_trains_on_a_cpu(tmp_path, figures, tiny_ppn):
+    mixed = ["steps=2", "optimizer.kind=adamw", "trainer.precision=bf16-mixed"]
+    run = train(figures, [*tiny_ppn, *mixed], tmp_path)
+    assert all(weight.isfinite().all() for weight in load_network(run.folder / "last.ckpt").parameters())

@@ -31,9 +31,9 @@ def open_video(location: Path | str, name: object) -> InputContainer:
     try:
         if isinstance(location, Path):
             # Absolute, or FFmpeg would read the start of 12:30.mp4 as a protocol.
-            container = av.open(str(location.absolute()), "r", metadata_errors="ignore")
+            container = av.open(str(location.absolute()), "r")
         else:
-            container = av.open(location, "r", metadata_errors="ignore", timeout=_NETWORK_PATIENCE)
+            container = av.open(location, "r", timeout=_NETWORK_PATIENCE)
     except av.FFmpegError as error:
         raise _unreadable(name, error.strerror) from None
     if not container.streams.video or _picture_stream(container).codec_context is None:
@@ -64,9 +64,10 @@ def video_frames(location: Path | str, name: object) -> Generator[Frame]:
     """Every frame that can be decoded, as a player shows it. All have the size of the first."""
     with open_video(location, name) as container:
         stream = _picture_stream(container)
-        check_size(stream.width or 1, stream.height or 1, name)
-        stream.thread_type = "AUTO"
-        stream.thread_count = 0 if stream.width * stream.height >= _THREADED_FROM else 1
+        codec = stream.codec_context
+        check_size(codec.width or 1, codec.height or 1, name)
+        codec.thread_type = "AUTO"
+        codec.thread_count = 0 if codec.width * codec.height >= _THREADED_FROM else 1
         faults: list[str] = []
         converter = VideoReformatter()
         number = -1

@@ -50,7 +50,7 @@ class PoseModule(LightningModule):
         return self.live.losses(batch, self.loss_options)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return build_optimizer(self.live, self.options)
+        return build_optimizer(self.live, self.options, mixed="mixed" in self.trainer.precision)
 
     def on_train_batch_start(self, batch: Sample[Tensor], batch_idx: int) -> None:
         rate = self.rate

@@ -30,7 +30,7 @@ def freeze(network: PoseNetwork, share: float) -> None:
             weight.requires_grad_(False)
 
 
-def build_optimizer(network: PoseNetwork, options: DictConfig) -> torch.optim.Optimizer:
+def build_optimizer(network: PoseNetwork, options: DictConfig, mixed: bool = False) -> torch.optim.Optimizer:
     groups = _groups(network, options)
     if options.kind == "muon":
         return Muon(groups, options.lr, options.momentum)
@@ -39,9 +39,9 @@ def build_optimizer(network: PoseNetwork, options: DictConfig) -> torch.optim.Op
     if options.kind not in ("adam", "adamw"):
         raise PosekitError(f"optimizer.kind must be muon, adamw, adam or sgd, and is {options.kind!r}.")
     # Lightning won't clip the gradients of a fused optimiser under mixed precision.
-    on_cpu = next(network.parameters()).device.type == "cpu"
+    fused = next(network.parameters()).device.type == "cpu" and not mixed
     kind = torch.optim.AdamW if options.kind == "adamw" else torch.optim.Adam
-    return kind(groups, options.lr, betas=(options.momentum, 0.999), fused=on_cpu or None)
+    return kind(groups, options.lr, betas=(options.momentum, 0.999), fused=fused or None)
 
 
 def _groups(network: PoseNetwork, options: DictConfig) -> list[dict[str, Any]]:
