@@ -1,5 +1,4 @@
 import pickle
-import random
 from dataclasses import replace
 
 import cv2
@@ -14,12 +13,16 @@ from posekit.sampling import photos
 from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.colour import colour_matrix
 from posekit.sampling.crops import Crops
-from posekit.sampling.sample import ABSENT, LABELLED, UNKNOWN
+from posekit.sampling.sample import ABSENT, LABELLED, UNKNOWN, Sample
 from posekit.sampling.scenes import Scenes
 
 SKELETON = Skeleton.create(["left_hand", "right_hand", "head"])
 JOINTS = np.array([[380.3, 360.6], [240.8, 350.2], [300.5, 220.4]])
 MOVES = Augmentation(zoom=(0.7, 1.3), degrees=60, shift=0.05, mirror=0.5)
+
+
+def one(samples, number=0):
+    return Sample(*(field[0] for field in samples.batch([number])))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +47,7 @@ def marked(tmp_path_factory, labelled):
 def test_marks_and_keypoints_still_coincide(marked, kind, size, options):
     samples, sides, errors = kind([marked], [1], size, options, seed=0), set(), []
     for number in range(30):
-        sample = samples[number]
+        sample = one(samples, number)
         for xy in sample.xy[(sample.state == LABELLED).all(1)]:
             if np.linalg.norm(xy[0] - xy[1]) < 30 or (sample.state == ABSENT).any():
                 continue
@@ -64,34 +67,50 @@ def test_marks_and_keypoints_still_coincide(marked, kind, size, options):
 def test_a_sample_depends_on_its_seed_and_number_alone(marked, kind):
     options = replace(MOVES, colour=1.0, blur=0.5, cutout=0.5, mosaic=0.5, half_body=0.3, empty=0.2)
     samples, other = (kind([marked], [1], (64, 64), options, seed) for seed in (0, 1))
-    forwards = [samples[number].image.tobytes() for number in range(12)]
+    forwards = [one(samples, number).image.tobytes() for number in range(12)]
     samples.photos[0].keep_in_memory()
     for same in (samples, pickle.loads(pickle.dumps(samples))):
-        assert [same[number].image.tobytes() for number in reversed(range(12))] == forwards[::-1]
-    assert len({*forwards, *(other[number].image.tobytes() for number in range(12))}) == 24
+        assert [one(same, number).image.tobytes() for number in reversed(range(12))] == forwards[::-1]
+    assert len({*forwards, *(one(other, number).image.tobytes() for number in range(12))}) == 24
+
+
+@pytest.mark.parametrize("kind", [Crops, Scenes])
+def test_a_sample_is_the_same_in_any_batch(marked, kind):
+    options = replace(MOVES, zoom=(0.15, 1.3), colour=1.0, mosaic=0.7, empty=0.3)
+    mixed = replace(marked, crowd=np.array([True, False, False, False]))
+    samples = kind([mixed, replace(marked, everyone_labelled=False)], [1, 1], (320, 320), options, 0)
+    batch = samples.batch(range(24))
+    for number in range(24):
+        for together, alone in zip(batch, one(samples, number), strict=True):
+            np.testing.assert_array_equal(together[number], alone)
+
+
+def test_a_crop_of_nobody_has_only_absent_joints(marked):
+    states = Crops([marked], [1], (64, 64), Augmentation(empty=0.5), 0).batch(range(32)).state
+    assert {tuple(state.ravel()) for state in states} == {(ABSENT,) * 3, (LABELLED,) * 3}
 
 
 def test_colour_changes_differ_between_epochs(marked):
     samples = Scenes([marked], [1], (64, 64), Augmentation(colour=1.0), 0)
-    assert len({samples[number].image.tobytes() for number in range(12)}) == 12
+    assert len({one(samples, number).image.tobytes() for number in range(12)}) == 12
 
 
 def test_crowds_and_bystanders_are_not_background(marked):
     crowded = replace(marked, crowd=np.array([True, True, True, False]))
-    sample = Scenes([crowded], [1], (128, 128), Augmentation(), 0).compose(0, random.Random(0))
+    sample = one(Scenes([crowded], [1], (128, 128), Augmentation(), 0))
     assert not sample.state.any() and not sample.trusted[5:10, 5:10].any() and sample.trusted[:4].all()
-    sample = Scenes([replace(marked, everyone_labelled=False)], [1], (128, 128), Augmentation(), 0)[0]
+    sample = one(Scenes([replace(marked, everyone_labelled=False)], [1], (128, 128), Augmentation(), 0))
     assert sample.trusted[5:10, 5:10].all() and not sample.trusted[:3].any()
 
 
 def test_a_joint_that_a_set_never_labels_is_unknown(marked):
     wider = with_skeleton(marked, Skeleton.create(["tail", "head"]))
-    assert Crops([wider], [1], (64, 64), Augmentation(), 0)[0].state.tolist() == [[UNKNOWN, LABELLED]]
+    assert one(Crops([wider], [1], (64, 64), Augmentation(), 0)).state.tolist() == [[UNKNOWN, LABELLED]]
 
 
 def test_a_skeleton_without_sides_is_never_mirrored(marked):
     sideless = replace(marked, skeleton=Skeleton.create(["1", "2", "3"]))
-    sample = Crops([sideless], [1], (64, 64), Augmentation(mirror=1.0), 0)[0]
+    sample = one(Crops([sideless], [1], (64, 64), Augmentation(mirror=1.0), 0))
     assert sample.xy[0, 0, 0] > sample.xy[0, 1, 0]
 
 
@@ -111,7 +130,7 @@ def test_mosaics_decode_each_photo_once(marked, labelled, monkeypatch):
         photos, "read_photo", lambda file, size: decoded.append(file) or read_photo(file, size)
     )
     samples = Scenes([split], [1], (192, 192), Augmentation(zoom=(0.3, 0.4), mosaic=1.0), 0)
-    people = sum((samples[number].state == LABELLED).any(1).sum() for number in range(32))
+    people = sum((one(samples, number).state == LABELLED).any(1).sum() for number in range(32))
     assert len(decoded) == 32 and people > 3 * 32
 
 
@@ -120,7 +139,7 @@ def test_whole_photos_get_pictures_of_their_own_shape(marked, tmp_path):
     wide = replace(
         marked, files=np.array([str(tmp_path / "wide.png")] * 4), sizes=np.tile([640, 400], (4, 1))
     )
-    sample = Scenes([wide], [1], (256, 256), Augmentation(), 0)[0]
+    sample = one(Scenes([wide], [1], (256, 256), Augmentation(), 0))
     assert sample.image.shape == (160, 256, 3) and sample.trusted.shape == (20, 32)
     np.testing.assert_allclose(sample.xy[0], (JOINTS + 0.5) * 0.4 - 0.5, atol=1e-3)
-    assert Scenes([wide], [1], (256, 256), Augmentation(crop=256), 0)[0].image.shape == (256, 256, 3)
+    assert one(Scenes([wide], [1], (256, 256), Augmentation(crop=256), 0)).image.shape == (256, 256, 3)

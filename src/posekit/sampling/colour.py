@@ -38,7 +38,8 @@ class Recolour:
             ),
         ]
 
-    def __call__(self, image: Array, rng: random.Random) -> Array:
+    def __call__(self, image: Array, rng: random.Random) -> None:
+        """In place."""
         if rng.random() < self.chance:
             matrix = colour_matrix(
                 rng.uniform(-BRIGHTNESS, BRIGHTNESS),
@@ -46,7 +47,7 @@ class Recolour:
                 0.0 if rng.random() < GREY_CHANCE else 1 + rng.uniform(-SATURATION, SATURATION),
                 rng.uniform(-HUE_DEGREES, HUE_DEGREES),
             )
-            image = cv2.transform(image, matrix)
+            cv2.transform(image, matrix, image)
         # Chances are drawn here, and each change is seeded from the sample, since Compose gives all its
         # transforms one stream and repeats it in every worker.
         changes = [change for chance, change in self.changes if rng.random() < chance]
@@ -54,5 +55,4 @@ class Recolour:
             numpy_rng = np.random.default_rng(rng.getrandbits(64))
             for change in changes:
                 change.set_random_state(numpy_rng, rng)
-                image = change(image=image)["image"]
-        return image
+                image[:] = change(image=image)["image"]

@@ -1,6 +1,7 @@
 """Samples for MPN: one person in the middle of each."""
 
 import random
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from posekit.core.arrays import Array
 from posekit.core.geometry import bounding_boxes, box_centres, box_sizes, boxes_from, zoom_to_fit
 from posekit.datasets.dataset import Split
-from posekit.sampling.sample import ABSENT, MASK_STRIDE, Sample
+from posekit.sampling.people import People
+from posekit.sampling.sample import ABSENT
 from posekit.sampling.samples import Samples
+from posekit.sampling.tiles import Layout, Tile
 
 MARGIN = 1.25
 """Round the box, as at test time."""
@@ -31,7 +34,7 @@ class Crops(Samples):
     def photo_of_person(self) -> list[Array]:
         return [split.photo_of_person for split in self.splits]
 
-    def compose(self, number: int, rng: random.Random) -> Sample[Array]:
+    def tiles(self, number: int, rng: random.Random) -> Iterator[Tile]:
         source, item = self.item(number)
         split, photo = self.splits[source], int(self.photo_of_person[source][item])
         empty = _empty_box(split, photo, rng) if rng.random() < self.options.empty else None
@@ -40,12 +43,12 @@ class Crops(Samples):
             box = _half_body(split, item, rng)
         zoom = zoom_to_fit(box, self.size, MARGIN) * self.options.draw_zoom(rng)
         matrix = self.options.draw_matrix(rng, box_centres(box).tolist(), zoom, self.size, self.skeleton)
-        row, view = np.array([self.people.first_row[source] + item]), np.array([[0, 0, *self.size]]) - 0.5
-        person = self.people.in_view(row, matrix[None], view)
-        if empty is not None:
-            person.state[:] = ABSENT
-        trusted = np.ones((self.size[1] // MASK_STRIDE, self.size[0] // MASK_STRIDE), np.uint8)
-        return Sample(self.photos[source].warp(photo, matrix, self.size), *person.padded(1), trusted)
+        yield Tile(source, photo, slice(item, item + (empty is None)), (0, 0, *self.size), matrix)
+
+    def labels(self, layout: Layout, people: People, trusted: Array) -> People:
+        batch = people.padded((layout.count, 1), (layout.picture_of_person, 0), slice(None))
+        batch.state[np.bincount(layout.picture_of_person, minlength=layout.count) == 0] = ABSENT
+        return batch
 
 
 def _half_body(split: Split, person: int, rng: random.Random) -> Array:

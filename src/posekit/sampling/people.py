@@ -19,19 +19,18 @@ class People(NamedTuple):
     boxes: Array
     head_sizes: Array
 
-    def padded(self, rows: int, kept: Array | slice = slice(None)) -> "People":
-        """The `kept` people in exactly `rows` rows, in the types that a batch holds."""
+    def padded(
+        self, shape: tuple[int, int], places: tuple[Array, Array | int], kept: Array | slice
+    ) -> "People":
+        """The `kept` people at their `places` among (pictures, rows), in the types that a batch holds."""
         arrays = []
         for field, kind in zip(self, (np.float32, np.uint8, np.float32, np.float32), strict=True):
-            values = field[kept]
-            arrays.append(np.zeros((rows, *values.shape[1:]), kind))
-            arrays[-1][: len(values)] = values
+            arrays.append(np.zeros((*shape, *field.shape[1:]), kind))
+            arrays[-1][places] = field[kept]
         return People(*arrays)
 
 
 class PeopleTable:
-    """One table, so that one round of array operations serves all the photos of a mosaic."""
-
     def __init__(self, splits: Sequence[Split]) -> None:
         skeleton = splits[0].skeleton
         self.first_row: list[int] = np.cumsum([0, *(len(split.xy) for split in splits)]).tolist()

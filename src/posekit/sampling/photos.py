@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from posekit.core.arrays import Array, Pixels
-from posekit.core.geometry import Size, invert, resize_matrix
+from posekit.core.arrays import Array
+from posekit.core.geometry import invert, resize_matrix
 from posekit.datasets.dataset import Split
 from posekit.media.photos import read_photo
 from posekit.media.warp import warp
@@ -58,9 +58,9 @@ class TrainingPhotos:
     def _decode(self, photo: int) -> Array:
         return read_photo(self.split.files[photo], tuple(self.sizes[photo].tolist()))
 
-    def warp(self, photo: int, matrix: Array, size: Size, out: Array | None = None) -> Pixels:
+    def warp(self, photo: int, matrix: Array, out: Array) -> None:
         """`matrix` starts from the full photo's pixels."""
         full, kept = self.split.sizes[photo].tolist(), self.sizes[photo].tolist()
         if full != kept:
             matrix = matrix @ np.vstack([invert(resize_matrix(full, kept)), [0, 0, 1]])
-        return warp(self._read(photo), matrix, size, out)
+        warp(self._read(photo), matrix, (out.shape[1], out.shape[0]), out)

@@ -1,4 +1,4 @@
-"""What a loader yields: a uint8 picture and its labels. Targets are built later, on the device."""
+"""What a loader yields: uint8 pictures and their labels. Targets are built later, on the device."""
 
 from typing import Generic, NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ MASK_STRIDE = 8
 
 
 class Sample(NamedTuple, Generic[T]):
-    """Arrays for one sample, or tensors with a leading batch axis. A top-down sample has P = 1."""
+    """Arrays or tensors, each with a batch axis before the shape given. A top-down sample has P = 1."""
 
     image: T
     """(H, W, 3) uint8."""

@@ -1,7 +1,7 @@
 """An endless stream of training samples, in which sample n depends on the seed and n alone."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,9 +11,10 @@ from posekit.core.geometry import Size
 from posekit.datasets.dataset import Split
 from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.colour import Recolour
-from posekit.sampling.people import PeopleTable
+from posekit.sampling.people import People, PeopleTable
 from posekit.sampling.photos import TrainingPhotos
-from posekit.sampling.sample import Sample
+from posekit.sampling.sample import MASK_STRIDE, Sample
+from posekit.sampling.tiles import Layout, Tile
 
 
 class Samples:
@@ -38,7 +39,16 @@ class Samples:
     def largest_zooms(self, split: Split) -> Array:
         raise NotImplementedError
 
-    def compose(self, number: int, rng: random.Random) -> Sample[Array]:
+    @property
+    def picture(self) -> Size:
+        return self.size
+
+    def tiles(self, number: int, rng: random.Random) -> Iterator[Tile]:
+        """Tiles that cover the picture of sample `number`."""
+        raise NotImplementedError
+
+    def labels(self, layout: Layout, people: People, trusted: Array) -> People:
+        """Give the `people` of the layout their rows in the batch, and clear `trusted` where it is not."""
         raise NotImplementedError
 
     def item(self, number: int) -> tuple[int, int]:
@@ -47,10 +57,23 @@ class Samples:
         chosen = _order(self.seed, epoch, len(self.items)).item(position)
         return self.sources.item(chosen), self.items.item(chosen)
 
-    def __getitem__(self, number: int) -> Sample[Array]:
+    def batch(self, numbers: Sequence[int]) -> Sample[Array]:
+        width, height = self.picture
+        images = np.empty((len(numbers), height, width, 3), np.uint8)
+        pictures = [self._draw(number, image) for number, image in zip(numbers, images, strict=True)]
+        layout = Layout(pictures, self.people.first_row)
+        owners = layout.tile_of_person
+        people = self.people.in_view(layout.rows, layout.matrices[owners], layout.views[owners] - 0.5)
+        trusted = np.ones((len(numbers), height // MASK_STRIDE, width // MASK_STRIDE), np.uint8)
+        return Sample(images, *self.labels(layout, people, trusted), trusted)
+
+    def _draw(self, number: int, image: Array) -> list[Tile]:
         rng = random.Random(f"{self.seed} {number}")  # single draws cost a tenth of NumPy's
-        sample = self.compose(number, rng)
-        return sample._replace(image=self.recolour(sample.image, rng))
+        tiles = list(self.tiles(number, rng))
+        for source, photo, _, (left, top, width, height), matrix in tiles:
+            self.photos[source].warp(photo, matrix, image[top : top + height, left : left + width])
+        self.recolour(image, rng)
+        return tiles
 
 
 @lru_cache(maxsize=2)

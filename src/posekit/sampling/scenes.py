@@ -5,7 +5,6 @@ import random
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from posekit.core.geometry import SIZE_MULTIPLE, Size, box_centres, box_sizes, t
 from posekit.datasets.dataset import Split
 from posekit.sampling.people import People
 from posekit.sampling.photos import RECENT
-from posekit.sampling.sample import LABELLED, MASK_STRIDE, Sample
+from posekit.sampling.sample import LABELLED, MASK_STRIDE
 from posekit.sampling.samples import Samples
+from posekit.sampling.tiles import Layout, Region, Tile
 
 LARGEST_ZOOM = 3.0
 """Past this, a small person blown up to a chosen size is only a blur."""
@@ -23,17 +23,6 @@ FITTING_PHOTOS, FITTING_PEOPLE = 0.75, 0.9
 """The shares that a training picture is wide and high enough for. The others are cropped."""
 SMALLEST_TILE = 64
 MPII_HEIGHT_PER_HEAD_SIZE = 8.0
-
-Region = tuple[int, int, int, int]
-"""Left, top, width and height, all multiples of the mask's stride."""
-
-
-class Tile(NamedTuple):
-    source: int
-    photo: int
-    region: Region
-    matrix: Array
-    """From the photo to the region's own pixels."""
 
 
 class Scenes(Samples):
@@ -71,17 +60,7 @@ class Scenes(Samples):
         fullest = max(int(split.posed_counts.max(initial=0)) for split in self.splits)
         return fullest + (8 if self.options.mosaic else 0)
 
-    def compose(self, number: int, rng: random.Random) -> Sample[Array]:
-        tiles = list(self._tiles(number, rng))
-        image = np.empty((*self.picture[::-1], 3), np.uint8)
-        for source, photo, (left, top, width, height), matrix in tiles:
-            self.photos[source].warp(
-                photo, matrix, (width, height), image[top : top + height, left : left + width]
-            )
-        people, trusted = self._labels(tiles)
-        return Sample(image, *people, trusted)
-
-    def _tiles(self, number: int, rng: random.Random) -> Iterator[Tile]:
+    def tiles(self, number: int, rng: random.Random) -> Iterator[Tile]:
         """Plain floats throughout, since NumPy's overhead on pairs would cost more than the warps."""
         source, photo = self.item(number)
         mosaic = rng.random() < self.options.mosaic
@@ -96,9 +75,8 @@ class Scenes(Samples):
                 centre = [
                     _slid(centre[axis], region[2 + axis] / zoom, photo_size[axis], rng) for axis in (0, 1)
                 ]
-            yield Tile(
-                source, photo, region, self.options.draw_matrix(rng, centre, zoom, region[2:], self.skeleton)
-            )
+            matrix = self.options.draw_matrix(rng, centre, zoom, region[2:], self.skeleton)
+            yield Tile(source, photo, self.splits[source].people(photo), region, matrix)
             if not free:
                 return
             # A run of samples shares its photos, so that each is decoded once and not for every tile.
@@ -124,39 +102,28 @@ class Scenes(Samples):
             y -= max(box_height - min(room, self.picture[1]) / zoom, 0) * rng.uniform(0.2, 0.7)
         return [x, y], zoom
 
-    def _labels(self, tiles: list[Tile]) -> tuple[People, Array]:
-        """The people, and the mask that is clear wherever someone without a label may be."""
-        table = self.people
-        spans = [self.splits[tile.source].people(tile.photo) for tile in tiles]
-        owners = [number for number, span in enumerate(spans) for _ in range(span.start, span.stop)]
-        rows = np.array(
-            [
-                table.first_row[tile.source] + row
-                for tile, span in zip(tiles, spans, strict=True)
-                for row in range(span.start, span.stop)
-            ],
-            np.intp,
-        )
-        regions = np.array([tile.region for tile in tiles])
-        matrices = np.array([tile.matrix for tile in tiles])
-        matrices[:, :, 2] += regions[:, :2]
-        regions[:, 2:] += regions[:, :2]
-        people = table.in_view(rows, matrices.take(owners, axis=0), regions.take(owners, axis=0) - 0.5)
+    def labels(self, layout: Layout, people: People, trusted: Array) -> People:
+        table, rows, pictures = self.people, layout.rows, layout.picture_of_person
         # A hand at the edge of a crop is too little to call a person, but it is no background either.
         kept = table.posed[rows] & (4 * (people.state == LABELLED).sum(1) > table.joint_counts[rows])
-        kept &= kept.cumsum() <= self.rows
+        before = kept.cumsum() - kept
+        places = before - before[np.searchsorted(pictures, pictures)]
+        kept &= places < self.rows
+        self._mask_bystanders(layout, people.boxes[kept], layout.tile_of_person[kept], trusted)
+        for picture, box in zip(pictures[~kept].tolist(), people.boxes[~kept].tolist(), strict=True):
+            _paint(trusted[picture], box, 0, 0.0, [0, 0, *self.picture])
+        return people.padded((layout.count, self.rows), (pictures[kept], places[kept]), kept)
 
-        trusted = np.ones([side // MASK_STRIDE for side in self.picture[::-1]], np.uint8)
-        for number, (tile, view) in enumerate(zip(tiles, regions.tolist(), strict=True)):
+    def _mask_bystanders(self, layout: Layout, boxes: Array, owners: Array, trusted: Array) -> None:
+        """Where not everyone has a label, a photo is trusted only around those who do."""
+        for number, tile in enumerate(layout.tiles):
             split = self.splits[tile.source]
             if not split.everyone_labelled:
-                photo_box = transform_boxes(matrices[number], np.array([0, 0, *split.sizes[tile.photo]]))
-                _paint(trusted, photo_box.tolist(), 0, 0.1, view)
-                for box in people.boxes[kept & np.equal(owners, number)].tolist():
-                    _paint(trusted, box, 1, 0.15, view)
-        for box in people.boxes[~kept].tolist():
-            _paint(trusted, box, 0, 0.0, [0, 0, *self.picture])
-        return people.padded(self.rows, kept), trusted
+                mask, view = trusted[layout.picture_of_tile[number]], layout.views[number].tolist()
+                whole = transform_boxes(layout.matrices[number], np.array([0, 0, *split.sizes[tile.photo]]))
+                _paint(mask, whole.tolist(), 0, 0.1, view)
+                for box in boxes[owners == number].tolist():
+                    _paint(mask, box, 1, 0.15, view)
 
 
 def _anchors(split: Split) -> Array:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 import cv2
-import numpy as np
 import torch
 from omegaconf import DictConfig
 from pytorch_lightning import LightningDataModule
@@ -28,9 +27,7 @@ class Batches(Dataset[Sample[Tensor]]):
     def __getitem__(self, step: int) -> Sample[Tensor]:
         share = self.batch_size // self.ranks
         first = step * self.batch_size + self.rank * share
-        numbers = range(first, first + share)
-        fields = zip(*(self.samples[number] for number in numbers), strict=True)
-        return Sample(*(torch.from_numpy(np.stack(field)) for field in fields))
+        return Sample(*map(torch.from_numpy, self.samples.batch(range(first, first + share))))
 
 
 class Steps:
