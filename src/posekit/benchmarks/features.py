@@ -34,19 +34,25 @@ from posekit.media.warp import warp
 from posekit.reports.table import Cell, Number, Table
 from posekit.reports.table_formats import markdown
 from posekit.reports.table_sweep import sweep_report
+from posekit.training.config import compose_config
+from posekit.training.plan import plan_run
 from posekit.training.records import read_runs
+from posekit.training.request import Request
 from posekit.training.run import train
+from posekit.training.schema import checked
 
 Row = list[Cell]
 
 TILE = (160, 192)
 PHOTO_SIZES = {"a thumbnail": (96, 72), "12 megapixels": (4000, 3000), "48 megapixels": (8000, 6000)}
 MODELS = ("ppn_fast", "mpn_fast", "ppn", "mpn")
-SHORT_RUN = ["size=256", "batch_size=16", "steps=6", "data.limit=32", "threshold=0.5"]
+SIZE, BATCH = 256, 16
+# The first steps touch fresh memory and are slow, so the median needs more than a few.
+SHORT_RUN = [f"size={SIZE}", f"batch_size={BATCH}", "steps=20", "data.limit=32", "threshold=0.5"]
 SHORT_RUN += ["logger=csv", "logger.every=1", "trainer.validations=1"]
 
 
-def measure_features(data: Path, scratch: Path) -> Table:
+def measure_features(data: Path, scratch: Path) -> list[Table]:
     small = write_figures(scratch / "figures", train=8, val=8)
     rows = [*_predictions(load_dataset(data), scratch)]
     for folder in (small, data):
@@ -54,22 +60,34 @@ def measure_features(data: Path, scratch: Path) -> Table:
     for model in ("ppn_fast", "mpn_fast"):
         out = scratch / f"{model}.onnx"
         rows.append(_row(f"export {model}", partial(export, model, out), ("export", model, "--out", out)))
-    runs, rates = scratch / "runs", []
-    for name in MODELS:
-        run = train(data, [f"model={name}", *SHORT_RUN], runs / name, init="random")
-        rates.append(f"{name} {training_rate(run.folder):.0f}")
+    runs = scratch / "runs"
+    training = Table(
+        f"Training from random weights, at size={SIZE} and in batches of {BATCH}",
+        ["Model", "The loader alone (samples/s)", "Whole steps (samples/s)"],
+        [_training(model, data, runs / model) for model in MODELS],
+    )
     report = lambda: markdown(sweep_report("runs", read_runs(runs)).table)  # noqa: E731
     rows.append(_row(f"table of {len(MODELS)} runs", report, ("table", runs)))
-    return Table(
+    features = Table(
         f"Each feature on {machine_name(torch.device('cpu'), torch.get_num_threads())}",
         ["Feature", "From Python (ms)", "In the networks", "As a command (s)"],
         rows,
         [
             "From Python, the packages are imported and the model is loaded already. A command starts cold, "
             "and writes its files: an overlay, a contact sheet, a plot.",
-            f"Training from random weights at size=256, in samples a second: {', '.join(rates)}.",
+            "A crowd is tiles of training photos, each around one person. Their neighbours are found too.",
         ],
     )
+    return [features, training]
+
+
+def _training(model: str, data: Path, out: Path) -> Row:
+    overrides = [f"model={model}", *SHORT_RUN]
+    run = train(data, overrides, out, init="random")
+    samples = plan_run(checked(compose_config(overrides)), Request((str(data),), init="random")).samples
+    samples.photos[0].keep_in_memory()
+    seconds = [_seconds(partial(samples.batch, range(at * BATCH, (at + 1) * BATCH))) for at in range(50)]
+    return [model, Number((BATCH / statistics.median(seconds),), 0), Number((training_rate(run.folder),), 0)]
 
 
 def _predictions(dataset: Dataset, scratch: Path) -> Iterator[Row]:
@@ -77,10 +95,10 @@ def _predictions(dataset: Dataset, scratch: Path) -> Iterator[Row]:
     pictures: dict[str, Array] = {}
     for name, size in PHOTO_SIZES.items():  # with grain, without which a large JPEG decodes too easily
         pictures[name] = cv2.add(cv2.resize(photo, size), rng.integers(0, 8, (*size[::-1], 3), np.uint8))
-    crowds = {f"{count} people": _tiled(dataset.splits["train"], count) for count in (0, 1, 10, 100)}
+    crowds = {f"a crowd of {count}": _tiled(dataset.splits["train"], count) for count in (0, 1, 10, 100)}
     for name, picture in (pictures | crowds).items():
         write_photo(file := scratch / "photo.jpg", picture)
-        side = max(picture.shape) if name == "100 people" else None
+        side = max(picture.shape) if name == "a crowd of 100" else None
         for refine in (None, "default") if name in crowds else (None,):
             estimator = load(refine=refine, size=side)
             options = [*(["--refine", refine] if refine else []), *(["--size", side] if side else [])]
@@ -139,6 +157,6 @@ def _seconds(call: Callable[[], object]) -> float:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as temporary:
-        table = measure_features(Path(sys.argv[1]), Path(temporary))
-    Path(sys.argv[2]).write_text(markdown(table), "utf-8")
-    print(markdown(table))
+        page = "\n".join(map(markdown, measure_features(Path(sys.argv[1]), Path(temporary))))
+    Path(sys.argv[2]).write_text(page, "utf-8")
+    print(page)
