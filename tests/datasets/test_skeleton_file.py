@@ -41,6 +41,15 @@ def test_the_datas_names_in_another_order_keep_their_points(tmp_path, labels):
     assert after.skeleton.flip_pairs == ((2, 1),)
 
 
+@pytest.mark.parametrize("gap", [" ", ""])
+def test_a_benchmarks_names_in_another_spelling_and_order_keep_their_points(tmp_path, make_labels, gap):
+    order = np.argsort(COCO.names)
+    make_labels(names=[COCO.names[joint].title().replace("_", gap) for joint in order]).coco(tmp_path)
+    before, after = (load_dataset(tmp_path, skeleton_file=file).splits["train"] for file in (None, "coco"))
+    np.testing.assert_array_equal(after.xy[:, order], before.xy)
+    assert after.skeleton.names == COCO.names and list(after.skeleton.flip_index) == list(COCO.flip_index)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -115,6 +115,9 @@ def test_results_that_name_their_joints_may_reorder_respell_or_lack_some(score_r
     changed = [row | {"keypoints": np.reshape(row["keypoints"], (-1, 3))[order].tolist()} for row in rows]
     changed[0]["keypoint_names"] = [MPII.names[joint].title().replace("_", "") for joint in order]
     assert score_rows(changed) == 100
+    unlabelled = changed[0] | {"file_name": "frame_000009.jpg"}
+    del changed[0]["keypoint_names"]
+    assert score_rows([unlabelled, *changed]) == 100
 
 
 def test_photos_of_one_name_are_told_apart_by_their_folders(scenes, score_rows, rows):
@@ -128,6 +131,8 @@ def test_photos_of_one_name_are_told_apart_by_their_folders(scenes, score_rows, 
     assert score_rows([*named, named[0] | {"file_name": "frame_000009.jpg"}]) == 100
     with pytest.raises(PosekitError, match="train/a"):
         score_rows([*named, named[0] | {"file_name": "train/a.png"}])
+    Image.new("RGB", (8, 8)).save(scenes.root / "a.png")
+    assert score_rows(rows) == 100
 
 
 def test_labels_in_stored_pixels_turn_with_their_photo(scenes, score_rows, rows):

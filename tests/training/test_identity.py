@@ -9,6 +9,7 @@ from filelock import FileLock
 
 import posekit
 from posekit.core.errors import PosekitError
+from posekit.export.export import export
 from posekit.inference import model_files
 from posekit.training import start
 from posekit.training.config import compose_config
@@ -139,6 +140,12 @@ def test_nothing_of_the_users_is_overwritten(figures, recipe, folder, tmp_path):
     with pytest.raises(PosekitError, match=r"holds a config\.yaml"):
         posekit.train(figures, recipe, tmp_path)
     assert (tmp_path / "config.yaml").read_text() == "mine"
+
+
+def test_fresh_leaves_the_export_that_the_run_starts_from(figures, recipe, folder):
+    export(folder)
+    posekit.train(figures, recipe, folder, init=folder / "model.onnx", fresh=True)
+    assert (folder / "model.onnx").exists() and (folder / "earlier-1" / "last.ckpt").exists()
 
 
 def test_damaged_files_are_named(figures, recipe, folder):

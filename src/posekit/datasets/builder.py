@@ -40,6 +40,7 @@ class SplitBuilder:
         self._width = _JOINTS + 3 * len(skeleton)
         self._pack = struct.Struct(f"{self._width}d").pack
         self._photo_of_file: dict[str, int] = {}
+        self._name_of_file: dict[str, str] = {}
         self._ids: list[int | str | None] = []
         self._stated_sizes: list[tuple[float, float]] = []
         self._needs_people: list[bool] = []
@@ -58,6 +59,8 @@ class SplitBuilder:
         """Find the photo that the labels call `name`. `size` is the one that they state, or zeros."""
         stated = (float(size[0] or 0), float(size[1] or 0))
         file = self.reading.find_photo(name, self._label_folder, self.split)
+        if file and not self.reading.needs_photos and self._name_of_file.setdefault(file, name) != name:
+            file = None  # one stray namesake must not merge the absent photos of several cameras
         photo = self.add_file(file or name, photo_id, stated, needs_people)
         if file is None:
             self._missing[photo] = name

@@ -1,10 +1,12 @@
 """The small YAML file that overrides what was worked out about a skeleton."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from posekit.core.errors import PosekitError
+from posekit.core.joint_names import positions_by_name
 from posekit.core.skeleton import ROOT, Skeleton
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.label_files import read_yaml
@@ -29,7 +31,7 @@ def with_skeleton_file(dataset: Dataset, file: Path) -> Dataset:
         raise PosekitError(f"{wrong}. Use any of {', '.join(KEYS)}.")
     splits, found = dataset.splits, dataset.skeleton
     names = _names(settings["names"], found) if "names" in settings else found.names
-    if set(names) == set(found.names):  # every point keeps its name, wherever the list puts it
+    if names == found.names or _moved(names, found):  # every point keeps its name, wherever the list puts it
         base = _reordered(found, names)
     else:
         pairs = found.flip_pairs or (
@@ -57,8 +59,8 @@ def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
             f"`names` does not fit the data. List a name for each of its {len(found)} keypoints."
         )
     given = [tidy_name(name) for name in given]
-    moved = [new for old, new in zip(found.names, given, strict=True) if new != old and new in found.names]
-    if moved and set(given) != set(found.names):
+    moved = _moved(given, found)
+    if moved and sorted(positions_by_name(given, found.names)) != list(range(len(found))):
         raise PosekitError(
             f"`names` gives {moved[0]!r} to another point than the data does. "
             f"To rename, follow the data's order: {', '.join(found.names)}."
@@ -66,10 +68,17 @@ def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
     return tuple(given)
 
 
+def _moved(names: Sequence[str], found: Skeleton) -> list[str]:
+    """Those that the data gives, in any spelling, to another point."""
+    positions = positions_by_name(names, found.names)
+    return [names[new] for new, old in enumerate(positions) if old not in (new, -1)]
+
+
 def _reordered(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
-    place = [names.index(name) for name in found.names]
+    source = positions_by_name(names, found.names)
+    place = [source.index(joint) for joint in range(len(found))]
     edges, pairs = ([(place[a], place[b]) for a, b in links] for links in (found.edges, found.flip_pairs))
-    sigmas = [found.sigmas[found.names.index(name)] for name in names]
+    sigmas = [found.sigmas[joint] for joint in source]
     return Skeleton.create(names, edges, pairs if found.can_mirror else None, sigmas)
 
 

@@ -91,6 +91,8 @@ class _Rows:
             raise PosekitError(f"{path} is no COCO results file. Give a list of objects with an image_id.")
         self.places: Sequence[int] = range(len(self.rows))
         self._require("an image_id", lambda row: isinstance(row, dict) and "image_id" in row)
+        # Before any row is dropped, since only one carries them.
+        self.names = next((row[NAMES_KEY] for row in self.rows if NAMES_KEY in row), None)
         if is_coco(document):
             self._keep(_is_posed)
             self.rows = [{"score": 1.0} | row for row in self.rows]
@@ -114,11 +116,10 @@ class _Rows:
 
     def joints(self, truth: Skeleton) -> tuple[int, Array]:
         """How many a row has, and where each of the truth's is among them, or -1."""
-        names = next((row[NAMES_KEY] for row in self.rows if NAMES_KEY in row), None)
-        if isinstance(names, list):
-            positions = np.array(positions_by_name(truth.names, list(map(str, names))))
+        if isinstance(self.names, list):
+            positions = np.array(positions_by_name(truth.names, list(map(str, self.names))))
             if (positions >= 0).any():
-                return len(names), positions
+                return len(self.names), positions
         return len(truth), np.arange(len(truth))
 
     def numbers(self, key: str, count: int, gaps: bool = False) -> Array:

@@ -9,6 +9,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from posekit.core.errors import PosekitError
+from posekit.core.joint_names import plain_name
 from posekit.inference.networks import load_network
 from posekit.methods.network import PoseNetwork
 from posekit.sampling.sample import Sample
@@ -108,7 +109,8 @@ class MpnModule(PoseModule):
         self.teachers = [load_network(plan.teacher).eval().requires_grad_(False)] if plan.teacher else []
         for teacher in self.teachers:
             theirs, ours = teacher.spec, self.spec
-            if (theirs.method, theirs.skeleton.names) != ("mpn", ours.skeleton.names):
+            their_joints, our_joints = ([*map(plain_name, spec.skeleton.names)] for spec in (theirs, ours))
+            if theirs.method != "mpn" or their_joints != our_joints:
                 raise PosekitError(f"The teacher {plan.teacher} must be an MPN with this run's joints.")
             if theirs.size != ours.size:
                 size = "'size=[{},{}]'".format(*theirs.size)

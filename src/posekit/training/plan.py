@@ -80,6 +80,11 @@ class Plan:
     def folder(self) -> Path:
         return self.request.folder(f"{self.variant}-seed{self.config.seed}")
 
+    @property
+    def learns_from(self) -> list[Path]:
+        """The model files that it starts from or is taught by, resolved."""
+        return [file.resolve() for file in (self.start.file, self.teacher) if file]
+
     @cached_property
     def scored_fingerprint(self) -> str:
         return fingerprint(self.sources.scored.splits[self.scoring.split])
@@ -137,7 +142,7 @@ def plan_run(config: DictConfig, request: Request) -> Plan:
         trusted=trusted,
     )
     own = (plan.folder / CHECKPOINT).resolve()
-    if any(file and file.resolve() == own for file in (plan.start.file, plan.teacher)):
+    if own in plan.learns_from:
         raise PosekitError(f"The run would overwrite {own}, which it learns from. Choose another --out.")
     return plan
 

@@ -108,7 +108,7 @@ def _run(plan: Plan, ranks: Ranks) -> Run:
 @contextmanager
 def _opened(folder: RunFolder, plan: Plan, device: torch.device) -> Iterator[Score | None]:
     """Gives the score where there is nothing left to train, and records why the run fails if it does."""
-    with folder.claimed(plan.settings, plan.request):
+    with folder.claimed(plan.settings, plan.request, plan.learns_from):
         record, overrides = provenance(plan) | folder.record, list(plan.request.overrides)
         if overrides not in record["requests"]:
             record["requests"].append(overrides)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -66,8 +66,8 @@ class RunFolder:
             stream.write(text.encode())
 
     @contextmanager
-    def claimed(self, settings: dict[str, Any], request: Request) -> Iterator[None]:
-        """Hold the folder for a run of these settings."""
+    def claimed(self, settings: dict[str, Any], request: Request, needed: Collection[Path]) -> Iterator[None]:
+        """Hold the folder for a run of these settings. The `needed` files are never moved aside."""
         if self.path.is_file():
             raise PosekitError(f"{self.path} is a file, and --out names a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -84,8 +84,8 @@ class RunFolder:
         try:
             # A sweep starts each run afresh once, however many jobs share it or are requeued.
             if request.fresh and not (request.sweep and self._sweep() == request.sweep):
-                self._move_aside()
-            self._check_identity(settings)
+                self._move_aside(needed)
+            self._check_identity(settings, needed)
             yield
         finally:
             lock.release()
@@ -96,17 +96,17 @@ class RunFolder:
         except PosekitError:
             return None  # --fresh is the cure for a damaged record
 
-    def _move_aside(self) -> None:
+    def _move_aside(self, needed: Collection[Path]) -> None:
         entries = [self.checkpoint, self.metrics, self.picture]
         entries += [self.path / name for name in (RESULT, CONFIG, "wandb", RUN)]
         entries += self.path.glob("model*.onnx")  # or the old weights would pass for the new ones' export
-        if earlier := [entry for entry in entries if entry.exists()]:
+        if earlier := [entry for entry in entries if entry.exists() and entry.resolve() not in needed]:
             aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
             aside.mkdir()
             for entry in earlier:
                 entry.rename(aside / entry.name)
 
-    def _check_identity(self, settings: dict[str, Any]) -> None:
+    def _check_identity(self, settings: dict[str, Any], needed: Collection[Path]) -> None:
         earlier = self.record.get("settings")
         if earlier == settings:
             return
@@ -127,4 +127,4 @@ class RunFolder:
                 "Choose another --out, or pass --fresh to move it aside."
             )
         else:
-            self._move_aside()  # it never saved, so the corrected command needn't ask
+            self._move_aside(needed)  # it never saved, so the corrected command needn't ask
