@@ -48,6 +48,14 @@ def test_every_runtime_gives_the_checkpoints_poses(runs, method, runtime):
         np.testing.assert_allclose(estimator(photo).xy, reference(photo).xy, atol=0.1)
 
 
+def test_only_the_papers_mpn_prefers_openvino(runs, lively_network, tmp_path, monkeypatch):
+    onnx.save(build_graph(lively_network("mpn", backbone=None)), plain := tmp_path / "plain.onnx")
+    assert posekit.load(plain).refiner.runtime.name == "openvino"
+    assert posekit.load(runs["mpn"] / "model.onnx").refiner.runtime.name == "onnxruntime"
+    monkeypatch.setattr("posekit.inference.runtimes.find_spec", lambda name: None)
+    assert posekit.load(plain).refiner.runtime.name == "onnxruntime"
+
+
 @pytest.mark.cuda
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no NVIDIA GPU")
 def test_an_onnx_file_runs_on_cuda_through_torch(runs):

@@ -99,12 +99,15 @@ def mpn(setting: Setting) -> Iterator[Finding]:
     for blocks in (8, 16, 24, 32):
         network = _untrained_mpn(blocks, crop)
         graph, cost = build_graph(network), network_cost(network.spec)
-        runtimes = {"float": OnnxRuntime(graph.SerializeToString(), setting.threads)}
+        graphs = {"float": graph}
         if blocks == 8:
-            graph, file = quantise(graph, runtimes["float"], [crop]), setting.scratch / "mpn.onnx"
-            describe(graph, network.spec)
-            file.write_bytes(graph.SerializeToString())
-            runtimes["int8"] = open_model(file, threads=setting.threads)[1]  # type: ignore[assignment]
+            reference = OnnxRuntime(graph.SerializeToString(), setting.threads)
+            graphs["int8"] = quantise(graph, reference, [crop])
+        runtimes, file = {}, setting.scratch / "mpn.onnx"
+        for kind, own in graphs.items():
+            describe(own, network.spec)
+            file.write_bytes(own.SerializeToString())
+            runtimes[kind] = open_model(file, threads=setting.threads)[1]
         rivals = {kind: partial(estimator_of(network.spec, own), picture) for kind, own in runtimes.items()}
         ms = _milliseconds({**rivals, "eager": _eager(network, crop)}, setting)
         name = f"MPN-{blocks} ({cost.parameters / 1e6:.2f} M parameters, {cost.multiply_adds / 1e9:.2f} G)"

@@ -28,16 +28,17 @@ def open_model(
     if not on_cpu:
         raise PosekitError(f"{runtime} runs on the CPU. For the device {device}, leave the runtime out.")
     spec, file = read_onnx(path)
-    start = _onnx_runner(runtime or _fastest_for(file))
+    start = _onnx_runner(runtime or _fastest_for(spec, file))
     try:
         return spec, start(file.content, threads)
     except Exception as error:  # the runtimes' exceptions share no other base
         raise unusable(path, f"its graph is damaged ({str(error).strip().splitlines()[-1]})") from error
 
 
-def _fastest_for(file: OnnxFile) -> str:
-    """In float the two run about level, and ONNX Runtime starts sooner. In int8 OpenVINO leads."""
-    return "openvino" if file.quantised and find_spec("openvino") else "onnxruntime"
+def _fastest_for(spec: ModelSpec, file: OnnxFile) -> str:
+    """ONNX Runtime starts sooner, and keeps up except in int8 and on the narrow slices of the paper's MPN."""
+    papers_mpn = spec.method == "mpn" and spec.backbone is None
+    return "openvino" if (file.quantised or papers_mpn) and find_spec("openvino") else "onnxruntime"
 
 
 def _onnx_runner(name: str) -> Callable[[bytes, int | None], Runtime]:
