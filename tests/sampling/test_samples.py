@@ -143,3 +143,12 @@ def test_whole_photos_get_pictures_of_their_own_shape(marked, tmp_path):
     assert sample.image.shape == (160, 256, 3) and sample.trusted.shape == (20, 32)
     np.testing.assert_allclose(sample.xy[0], (JOINTS + 0.5) * 0.4 - 0.5, atol=1e-3)
     assert one(Scenes([wide], [1], (256, 256), Augmentation(crop=256), 0)).image.shape == (256, 256, 3)
+
+
+@pytest.mark.parametrize("kind", [Crops, Scenes])
+def test_batches_keep_one_shape_as_a_cuda_graph_needs(marked, kind):
+    options = Augmentation(zoom=(0.2, 2.0), mosaic=0.5, empty=0.3)
+    samples = kind([marked], [1], (128, 128), options, 0)
+    batches = [samples.batch([number]) for number in range(40)]
+    assert len({(batch.state == LABELLED).any(-1).sum() for batch in batches}) > 1
+    assert len({tuple((field.shape, field.dtype) for field in batch) for batch in batches}) == 1
