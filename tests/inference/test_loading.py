@@ -52,6 +52,9 @@ def test_only_the_papers_mpn_prefers_openvino(runs, lively_network, tmp_path, mo
     onnx.save(build_graph(lively_network("mpn", backbone=None)), plain := tmp_path / "plain.onnx")
     assert posekit.load(plain).refiner.runtime.name == "openvino"
     assert posekit.load(runs["mpn"] / "model.onnx").refiner.runtime.name == "onnxruntime"
+    expected = posekit.load(plain, runtime="torch", device="cpu")(PHOTO)
+    assert len(expected) == 1
+    np.testing.assert_allclose(posekit.load(plain)(PHOTO).xy, expected.xy, atol=0.1)
     monkeypatch.setattr("posekit.inference.runtimes.find_spec", lambda name: None)
     assert posekit.load(plain).refiner.runtime.name == "onnxruntime"
 

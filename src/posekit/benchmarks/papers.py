@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import onnx
 import torch
 
 from posekit.benchmarks.cost import network_cost
@@ -20,7 +21,7 @@ from posekit.export.quantise import quantise
 from posekit.inference.loading import estimator_of, load
 from posekit.inference.model_files import resolve_model
 from posekit.inference.networks import load_network
-from posekit.inference.onnx_runtime import OnnxRuntime
+from posekit.inference.runtime import Runtime
 from posekit.inference.runtimes import open_model
 from posekit.media.warp import letterbox
 from posekit.methods.build import build_network
@@ -97,27 +98,29 @@ def mpn(setting: Setting) -> Iterator[Finding]:
     picture = crowd(MPN_SIZE)[0]
     crop = picture[None]
     for blocks in (8, 16, 24, 32):
-        network = _untrained_mpn(blocks, crop)
-        graph, cost = build_graph(network), network_cost(network.spec)
-        graphs = {"float": graph}
-        if blocks == 8:
-            reference = OnnxRuntime(graph.SerializeToString(), setting.threads)
-            graphs["int8"] = quantise(graph, reference, [crop])
-        runtimes, file = {}, setting.scratch / "mpn.onnx"
-        for kind, own in graphs.items():
-            describe(own, network.spec)
-            file.write_bytes(own.SerializeToString())
-            runtimes[kind] = open_model(file, threads=setting.threads)[1]
-        rivals = {kind: partial(estimator_of(network.spec, own), picture) for kind, own in runtimes.items()}
+        network, in_detail = _untrained_mpn(blocks, crop), blocks == 8
+        spec, graph, cost = network.spec, build_graph(network), network_cost(network.spec)
+        runtimes = {"float": _as_loaded(graph, spec, setting)}
+        if in_detail:
+            runtimes["int8"] = _as_loaded(quantise(graph, runtimes["float"], [crop]), spec, setting)
+        estimators = {kind: estimator_of(spec, runtime) for kind, runtime in runtimes.items()}
+        rivals = {kind: partial(estimator, picture) for kind, estimator in estimators.items()}
         ms = _milliseconds({**rivals, "eager": _eager(network, crop)}, setting)
         name = f"MPN-{blocks} ({cost.parameters / 1e6:.2f} M parameters, {cost.multiply_adds / 1e9:.2f} G)"
         for kind, runtime in runtimes.items():
             yield Ratio(f"{name}, box to pose in {kind} ({runtime.name})", "ms", ms[kind], ms["eager"], EAGER)
-            if blocks == 8:
-                stages = time_stages(estimator_of(network.spec, runtime), picture, setting.seconds / 2)
+            if in_detail:
+                stages = time_stages(estimators[kind], picture, setting.seconds / 2)
                 finish, total = 1e3 * stages.seconds["finish"], 1e3 * stages.total
-                yield Ratio(f"MPN-8's decoding in {kind}", "ms", finish, total, "box to pose", "share")
+                yield Ratio(f"MPN-{blocks}'s decoding in {kind}", "ms", finish, total, "box to pose", "share")
     yield "The MPNs are untrained, and take one crop of {}x{} without the flip test.".format(*MPN_SIZE)
+
+
+def _as_loaded(graph: onnx.ModelProto, spec: ModelSpec, setting: Setting) -> Runtime:
+    """Through a file, so that it gets the runtime that a user's export would."""
+    describe(graph, spec)
+    onnx.save(graph, file := setting.scratch / "mpn.onnx")
+    return open_model(file, threads=setting.threads)[1]
 
 
 @torch.no_grad()
