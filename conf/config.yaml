@@ -1,14 +1,24 @@
 # Every key can be overridden on the command line: posekit train --data PATH size=320 minutes=20
 defaults:
+  - options/augment
   - _self_
   - model: ppn_fast
   - data: auto
   - trainer: auto
   - logger: wandb
+  - callbacks: null
   - experiment: null
-  - ablation: full
+  - ablation: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
+
+model:  # `posekit train --cfg job model=NAME` shows a model's options
+  architecture: {}
+  loss: {}
+  decoding: {}
+  criterion: null  # a loss of your own, named by its _target_
+callbacks: {}      # Lightning callbacks by name, each with its _target_
+ablation: full     # a change to the decoding alone, which needs no training of its own
 
 seed: 0
 backbone: null  # any timm name
@@ -37,9 +47,9 @@ optimizer:
   early_lr: 1.0     # and at their first layer, relative to their deep end
   frozen: 0.0       # the share of a pretrained backbone's layers, from the first, that is not trained
   clip: 10.0
-  average: true     # keep a moving average of the weights, and use it
+  ema: true         # keep an exponential moving average of the weights, and use it
 
-augment:  # see sampling/augmentation.py
+augment:  # sampling/augmentation.py has the others, which are off
   zoom: [0.75, 1.3]
   degrees: 30
   rotate: 0.6
@@ -47,12 +57,6 @@ augment:  # see sampling/augmentation.py
   mirror: 0.5
   colour: 0.5
   blur: 0.03
-  cutout: 0.0
-  empty: 0.0
-  half_body: 0.0
-  person_size: null
-  mosaic: 0.0
-  crop: null
 
 hydra:
   output_subdir: null

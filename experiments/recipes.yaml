@@ -25,7 +25,7 @@ ppn_mpii: &ppn
         - model.architecture.widths=[8,8]
         - model.decoding.max_proposals=5
         - &tiny [init=random, size=64, schedule.steps=2, batch_size=2, data.limit=4, threshold=0.3, optimizer.kind=adamw,
-                 optimizer.average=false, logger=csv, trainer.validations=1, trainer.workers=0]
+                 optimizer.ema=false, logger=csv, trainer.validations=1, trainer.workers=0]
       instead: &tiny_backbones
         backbone: {resnet18.tv_in1k: test_resnet, resnet50.tv_in1k: test_byobnet, resnet101.tv_in1k: test_efficientnet}
 

@@ -72,7 +72,7 @@ def lively_network():
     from posekit.core.spec import ModelSpec
     from posekit.datasets.figures import scene
     from posekit.methods.backbone import needs_fixed_size
-    from posekit.methods.build import build_network
+    from posekit.methods.registry import build_network
 
     pyramid = {"neck": "pyramid", "stride": 16, "widths": [24, 16], "depths": [1, 1]}
     architectures = {

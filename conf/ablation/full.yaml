@@ -1,2 +1,2 @@
 # @package _global_
-ablation: full
+# The model as it is, to sweep beside its ablations.

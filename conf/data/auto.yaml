@@ -1,5 +1,6 @@
 # Whatever --data names.
 path: null       # used when there is no --data
+source: null     # or a function of your own that gives a Dataset, named by its _target_
 published: null  # where a missing data set can be had
 metric: null     # the data set's own
 split: null      # the one to score: val, or else test

@@ -8,8 +8,6 @@ model:
     blocks: 2
     width: 128
     residual: true
-    pyramid_widths: [160, 128]
-    pyramid_depths: [2, 1, 0]
   loss: {block_weight: 0.3}
   decoding: {flip_test: false}
 

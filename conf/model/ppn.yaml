@@ -1,26 +1,15 @@
 # @package _global_
 # The paper's network and parse, with the loss and optimiser that learn best in a short run.
-# experiment=ppn_mpii has the paper's own.
+# experiment=ppn_mpii has the paper's own. methods/ppn/options.py has the options that are not listed.
+defaults:
+  - /options/ppn
+
 model:
   name: ppn
   method: ppn
-  architecture:
-    neck: paper
-    stride: 32
-    widths: [512, 512]
-    depths: []
-    links: window
-    reach: 128
-    loss: entropy
+  architecture: {loss: entropy}
   loss: {response: 2.0, iou: 0.5, offset: 3.0, size: 2.0, limb: 1.0, focus: 0.0, spread: 0.6}
-  decoding:
-    proposal_threshold: 0.08
-    limb_threshold: 0.02
-    nms_iou: 0.3
-    use_scale: true
-    use_global: true
-    single_person: false
-    max_proposals: 300
+  decoding: {proposal_threshold: 0.08}
 
 backbone: resnet18.tv_in1k
 batch_size: 16

@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - /options/ppn
+
 model:
   name: ppn_fast
   method: ppn
@@ -9,16 +12,11 @@ model:
     depths: [3, 2, 2]
     links: vector
     loss: entropy
-  loss: {response: 3.0, offset: 1.0, person: 2.0, size: 0.5, limb: 0.7, presence: 0.5, focus: 0.0, spread: 0.75}
+  loss: {response: 3.0, offset: 1.0, person: 2.0, size: 0.5, limb: 0.7, presence: 0.5, focus: 0.0}
   decoding:
     proposal_threshold: 0.05
     snap_radius: 5.0  # wide, since pointing takes longer to learn than the parts do
     half_pull: 0.01
-    nms_oks: 0.5
-    use_scale: true
-    use_global: true
-    single_person: false
-    max_proposals: 300
 
 backbone: mobilenetv4_conv_small.e2400_r224_in1k
 schedule:

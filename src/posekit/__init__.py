@@ -20,42 +20,51 @@ if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 if TYPE_CHECKING:
-    from posekit.core.errors import PosekitError
-    from posekit.core.poses import Poses
-    from posekit.core.skeleton import Skeleton
-    from posekit.evaluation.evaluate import evaluate
-    from posekit.inference.estimator import Estimator
-    from posekit.inference.loading import load
-    from posekit.inference.streaming import Prediction, predict
-    from posekit.media.draw import draw_poses
-    from posekit.training.run import train
-
-__all__ = [
-    "Estimator",
-    "PosekitError",
-    "Poses",
-    "Prediction",
-    "Skeleton",
-    "draw_poses",
-    "evaluate",
-    "load",
-    "predict",
-    "train",
-]
+    from posekit.core.errors import PosekitError as PosekitError
+    from posekit.core.poses import Poses as Poses
+    from posekit.core.skeleton import Skeleton as Skeleton
+    from posekit.datasets.arrays import make_dataset as make_dataset
+    from posekit.datasets.dataset import Dataset as Dataset
+    from posekit.datasets.load import load_dataset as load_dataset
+    from posekit.evaluation.evaluate import evaluate as evaluate
+    from posekit.export.export import export_onnx as export_onnx
+    from posekit.inference.estimator import Estimator as Estimator
+    from posekit.inference.loading import load as load
+    from posekit.lightning.data import CocoDataModule as CocoDataModule
+    from posekit.lightning.data import MpiiDataModule as MpiiDataModule
+    from posekit.lightning.data import PoseDataModule as PoseDataModule
+    from posekit.lightning.module import MpnModule as MpnModule
+    from posekit.lightning.module import PoseModule as PoseModule
+    from posekit.lightning.module import PpnModule as PpnModule
+    from posekit.media.draw import draw_poses as draw_poses
+    from posekit.prediction.streaming import Prediction as Prediction
+    from posekit.prediction.streaming import predict as predict
+    from posekit.training.train import train as train
 
 # Imported on first use, so that `posekit --help` need not wait for NumPy.
 _HOMES = {
+    "CocoDataModule": "lightning.data",
+    "Dataset": "datasets.dataset",
     "Estimator": "inference.estimator",
+    "MpiiDataModule": "lightning.data",
+    "MpnModule": "lightning.module",
+    "PoseDataModule": "lightning.data",
+    "PoseModule": "lightning.module",
     "PosekitError": "core.errors",
     "Poses": "core.poses",
+    "PpnModule": "lightning.module",
+    "Prediction": "prediction.streaming",
     "Skeleton": "core.skeleton",
-    "evaluate": "evaluation.evaluate",
-    "load": "inference.loading",
-    "predict": "inference.streaming",
-    "Prediction": "inference.streaming",
     "draw_poses": "media.draw",
-    "train": "training.run",
+    "evaluate": "evaluation.evaluate",
+    "export_onnx": "export.export",
+    "load": "inference.loading",
+    "load_dataset": "datasets.load",
+    "make_dataset": "datasets.arrays",
+    "predict": "prediction.streaming",
+    "train": "training.train",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

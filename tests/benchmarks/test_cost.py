@@ -3,7 +3,7 @@ import torch
 from posekit.benchmarks.cost import network_cost
 from posekit.core.skeletons import COCO, MPII
 from posekit.core.spec import ModelSpec
-from posekit.methods.build import build_network
+from posekit.methods.registry import build_network
 
 
 def test_the_papers_ppn():

@@ -27,7 +27,7 @@ import posekit
 from posekit import Estimator, PosekitError, Poses, Skeleton
 from posekit.cli.main import app
 from posekit.core.skeletons import COCO
-from posekit.inference.result_files import write_openpose
+from posekit.prediction.result_files import write_openpose
 
 MARKS = Skeleton.create(["nose", "left_wrist", "right_wrist"], [(0, 1), (0, 2)])
 

@@ -15,7 +15,7 @@ from posekit.cli.main import app
 from posekit.core.errors import PosekitError
 from posekit.datasets.figures import write_figures
 from posekit.media.photos import read_photo
-from posekit.reports.table_definition import read_definition, table_names
+from posekit.tables.definition import read_definition, table_names
 from posekit.training.records import read_runs
 
 ROOT = Path(__file__).parents[2]

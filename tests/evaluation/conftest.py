@@ -5,14 +5,14 @@ import json
 import cv2
 import numpy as np
 import pytest
+from posekit.inference.bottom_up import BottomUp
+from posekit.inference.top_down import TopDown
 
 from posekit.core.poses import Poses
 from posekit.core.skeletons import MPII
 from posekit.core.spec import ModelSpec
 from posekit.datasets.dataset import Dataset
-from posekit.inference.bottom_up import BottomUp
 from posekit.inference.estimator import Estimator
-from posekit.inference.top_down import TopDown
 
 # Joints in units of the square's side, around its centre.
 BODY = np.random.default_rng(0).uniform(-0.45, 0.45, (16, 2))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from posekit.inference.top_down import TopDown
 
 import posekit
 from posekit.core.errors import PosekitError
@@ -14,7 +15,6 @@ from posekit.evaluation.cases import choose_split, describe_cases
 from posekit.evaluation.evaluate import evaluate, run, write_submission
 from posekit.evaluation.protocols import protocol_for
 from posekit.evaluation.score_files import score_file
-from posekit.inference.top_down import TopDown
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from posekit.export import export as exporting
 from posekit.export.export import export
 from posekit.export.int8 import Int8Trial, divide_photos
 from posekit.export.quantise import quantise
-from posekit.inference.runtimes import open_model
+from posekit.inference.runtimes.choice import open_model
 from posekit.metrics.score import Score
 
 

@@ -4,7 +4,7 @@ import pytest
 from onnx import numpy_helper
 
 from posekit.export.rounding import LEVELS, round_convolutions, round_kernels
-from posekit.inference.onnx_runtime import OnnxRuntime
+from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 
 
 @pytest.mark.parametrize("shape", [(8, 16, 3, 3), (8, 1, 5, 5), (8, 16, 1, 1)])

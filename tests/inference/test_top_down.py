@@ -5,11 +5,11 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from posekit.inference.top_down import TopDown
 
 from posekit.core.geometry import crop_matrix, invert, transform
 from posekit.core.skeleton import Skeleton
 from posekit.core.spec import ModelSpec
-from posekit.inference.top_down import TopDown
 from posekit.media.warp import warp
 from posekit.methods.mpn.decode import decode
 from posekit.methods.mpn.options import MpnDecoding

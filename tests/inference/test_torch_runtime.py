@@ -7,8 +7,8 @@ from torch import nn
 
 from posekit import PosekitError
 from posekit.inference import torch_runtime
-from posekit.inference.folding import fold_batch_norms
-from posekit.inference.torch_runtime import CALLS_BEFORE_CAPTURE, TorchRuntime, choose_device
+from posekit.inference.runtimes.folding import fold_batch_norms
+from posekit.inference.runtimes.torch_runtime import CALLS_BEFORE_CAPTURE, TorchRuntime, choose_device
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no NVIDIA GPU")
 CUDA = pytest.param("cuda", marks=[pytest.mark.cuda, needs_cuda])

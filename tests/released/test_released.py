@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import posekit
-from posekit.inference.runtimes import open_model
+from posekit.inference.runtimes.choice import open_model
 from posekit.training.records import read_run, read_runs
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from posekit.inference.networks import load_network
-from posekit.training.run import train
+from posekit.training.train import train
 
 pytestmark = [
     pytest.mark.cuda,

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from posekit.lightning.schedule import Length, rate_factor
+from posekit.training.fitting import input_size, run_length
 
 from posekit import PosekitError, Skeleton
 from posekit.training.config import compose_config
-from posekit.training.fitting import input_size, run_length
-from posekit.training.schedule import Length, rate_factor
 
 
 @pytest.mark.parametrize(

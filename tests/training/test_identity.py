@@ -11,9 +11,9 @@ import posekit
 from posekit.core.errors import PosekitError
 from posekit.export.export import export
 from posekit.inference import model_files
+from posekit.lightning.data import Batches
 from posekit.training import start
 from posekit.training.config import compose_config
-from posekit.training.data import Batches
 from posekit.training.plan import plan_run
 from posekit.training.records import read_run, read_runs
 from posekit.training.request import Request

@@ -7,20 +7,20 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from posekit.core.geometry import Size
 from posekit.core.spec import ModelSpec
-from posekit.methods.build import build_network
+from posekit.methods.registry import build_network
 
 
-class Cost(NamedTuple):
+class NetworkCost(NamedTuple):
     parameters: int
     multiply_adds: int
     """Of the convolutions and matrix products, in one pass."""
 
 
-def network_cost(spec: ModelSpec, size: Size | None = None) -> Cost:
+def network_cost(spec: ModelSpec, size: Size | None = None) -> NetworkCost:
     """Without the training heads. `size` is the input's, by default the model's own."""
     width, height = size or spec.size
     with torch.device("meta"):
         network = build_network(spec).eval().requires_grad_(False)
         with FlopCounterMode(display=False) as counter:
             network(torch.zeros(1, height, width, 3, dtype=torch.uint8))
-    return Cost(network.parameter_count, counter.get_total_flops() // 2)
+    return NetworkCost(network.parameter_count, counter.get_total_flops() // 2)

@@ -31,15 +31,15 @@ from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
 from posekit.media.photos import write_photo
 from posekit.media.warp import warp
-from posekit.reports.table import Cell, Number, Table
-from posekit.reports.table_formats import markdown
-from posekit.reports.table_sweep import sweep_report
+from posekit.tables.formats import markdown
+from posekit.tables.sweep import sweep_report
+from posekit.tables.table import Cell, Number, Table
 from posekit.training.config import compose_config
 from posekit.training.plan import plan_run
 from posekit.training.records import read_runs
 from posekit.training.request import Request
-from posekit.training.run import train
 from posekit.training.schema import checked
+from posekit.training.train import train
 
 Row = list[Cell]
 

@@ -11,7 +11,7 @@ from posekit.core.timing import seconds_in_turns
 from posekit.datasets.load import load_dataset
 from posekit.inference.loading import load
 from posekit.media.warp import letterbox
-from posekit.training.run import train
+from posekit.training.train import train
 
 SIZE, FRAMES = 384, 128
 RECIPE = (

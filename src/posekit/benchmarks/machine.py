@@ -12,7 +12,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from posekit.inference.onnx_file import INPUT_NAME
-from posekit.inference.onnx_runtime import OnnxRuntime
+from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 
 CPU_SIDE, GPU_SIDE = 1024, 4096
 

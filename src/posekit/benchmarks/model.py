@@ -12,9 +12,9 @@ from posekit.benchmarks.machine import machine_name, matmul_rate
 from posekit.benchmarks.stages import time_stages
 from posekit.core.errors import PosekitError
 from posekit.core.timing import seconds_in_turns
-from posekit.inference.bottom_up import SMALLEST_PHOTO
 from posekit.inference.estimator import Estimator
 from posekit.media.photos import read_photo, write_photo
+from posekit.methods.finder import SMALLEST_PHOTO
 
 
 def bench_model(estimator: Estimator, photo: Path | None, threads: int, seconds: float) -> dict[str, Any]:

@@ -21,13 +21,13 @@ from posekit.export.quantise import quantise
 from posekit.inference.loading import estimator_of, load
 from posekit.inference.model_files import resolve_model
 from posekit.inference.networks import load_network
-from posekit.inference.runtime import Runtime
-from posekit.inference.runtimes import open_model
+from posekit.inference.runtimes.choice import open_model
 from posekit.media.warp import letterbox
-from posekit.methods.build import build_network
 from posekit.methods.network import PoseNetwork
-from posekit.methods.ppn.layout import SIZE_UNIT
+from posekit.methods.ppn.channels import SIZE_UNIT
 from posekit.methods.ppn.parse import WindowDecoder
+from posekit.methods.registry import build_network
+from posekit.methods.runtime import Runtime
 
 PPN_SIDE, MPN_SIZE = 384, (192, 256)
 PUBLISHED_PARSE_MS = 1.6
@@ -90,7 +90,7 @@ def crowd_outputs(decoder: WindowDecoder) -> tuple[Array, Array]:
         "size": sizes,
         "limb": np.where(ends == owners[parents, None], 0.9, 0.03),
     }
-    fields = np.concatenate([maps[name].reshape(-1, side, side) for name in decoder.layout.fields])
+    fields = np.concatenate([maps[name].reshape(-1, side, side) for name in decoder.channels.fields])
     return scores.astype(np.float32), fields.astype(np.float32)
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from posekit.benchmarks.commands import fair_environment
 from posekit.core.errors import PosekitError
+from posekit.core.shipped import shipped_folder
 from posekit.datasets.cache import cache_folder
-from posekit.training.config import shipped_folder
 
 NAME = "YOLO26n-pose"
 PUBLISHED_AP = 57.2

@@ -34,7 +34,7 @@ def accuracies(setting: Setting, peer: Peer) -> str:
     ours = "was not measured in this run (give --data)"
     if setting.data:
         score = evaluate(_estimator(setting), setting.dataset)
-        ours = f"is {TITLES[score.metric]} {score.value:.1f} on {score.protocol.partition(';')[0]}"
+        ours = f"is {TITLES[score.metric]} {score.value:.1f} on {score.scored_on}"
     state = "with its trained weights" if peer.weights else "untrained, built from its YAML"
     return (
         f"{NAME}'s published accuracy is {PUBLISHED_AP} AP on COCO val2017, trained on all of COCO. "

@@ -20,13 +20,14 @@ from posekit.core.timing import seconds_in_turns
 from posekit.datasets.dataset import Split
 from posekit.datasets.subsets import select_photos, with_skeleton
 from posekit.evaluation.cases import choose_split
-from posekit.methods.build import build_network
+from posekit.lightning.loaders import TrainingBatches
+from posekit.lightning.optimizers import build_optimizer
+from posekit.lightning.options import OptimizerOptions
+from posekit.methods.registry import build_network
 from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.scenes import Scenes
 from posekit.training.config import compose_config, plain
-from posekit.training.data import Batches
 from posekit.training.heap import keep_freed_memory
-from posekit.training.optimizers import build_optimizer
 
 SIZE, BATCH, PHOTOS = 384, 16, 400
 
@@ -63,7 +64,10 @@ def training(setting: Setting, peer: Peer) -> Iterator[Finding]:
     next_batch, config = _batches(split, ours, kept=True), compose_config(["model=ppn_fast"])
     spec = ModelSpec("ppn", config.backbone, plain(config.model.architecture), {}, COCO, (SIZE, SIZE))
     network = build_network(spec).to(memory_format=torch.channels_last).train()
-    optimizer, weights = build_optimizer(network, config.optimizer), plain(config.model.loss)
+    optimizer, weights = (
+        build_optimizer(network, OptimizerOptions(**config.optimizer)),
+        plain(config.model.loss),
+    )
 
     def step() -> None:
         optimizer.zero_grad()
@@ -93,7 +97,7 @@ def _batches(split: Split, augmentation: Augmentation, kept: bool) -> Callable[[
     samples = Scenes([split], [1], (SIZE, SIZE), augmentation, seed=0)
     if kept:
         samples.photos[0].keep_in_memory()
-    return partial(next, map(Batches(samples, BATCH, rank=0, ranks=1).__getitem__, itertools.count()))
+    return partial(next, map(TrainingBatches(samples, BATCH).__getitem__, itertools.count()))
 
 
 def _shared_photos(setting: Setting) -> tuple[Split, dict[str, Any]]:

@@ -11,8 +11,8 @@ from posekit.benchmarks.machine import machine_name
 from posekit.benchmarks.peer import Peer
 from posekit.benchmarks.ratio import Finding, Ratio, Setting
 from posekit.core.errors import PosekitError
-from posekit.reports.plots import plot_ratios
-from posekit.reports.table import Cell, Number, Table
+from posekit.tables.plots import plot_ratios
+from posekit.tables.table import Cell, Number, Table
 
 PEER_SECTIONS = {
     "frames": peer_inference.frames,

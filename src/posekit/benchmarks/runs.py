@@ -14,9 +14,9 @@ from posekit.core.arrays import Pixels
 from posekit.core.timing import seconds_in_turns
 from posekit.inference.loading import load
 from posekit.inference.model_files import CHECKPOINT
-from posekit.inference.torch_runtime import choose_device
+from posekit.inference.runtimes.torch_runtime import choose_device
 from posekit.media.warp import letterbox
-from posekit.reports.table_plan import TablePlan
+from posekit.tables.plan import TablePlan
 from posekit.training.run_folder import RunFolder
 
 

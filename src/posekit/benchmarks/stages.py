@@ -9,7 +9,7 @@ import numpy as np
 from posekit.core.arrays import Array, Pixels
 from posekit.core.geometry import Size
 from posekit.inference.estimator import Estimator
-from posekit.inference.runtime import Runtime
+from posekit.methods.runtime import Runtime
 
 FEWEST_ROUNDS = 5
 WARM_ROUNDS = 5

@@ -13,14 +13,14 @@ import av
 
 from posekit.benchmarks.commands import POSEKIT, command
 from posekit.core.arrays import Pixels
+from posekit.core.output_folder import OutputFolder
 from posekit.core.timing import seconds_in_turns
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
-from posekit.inference.output_folder import OutputFolder
-from posekit.inference.saving import Saver
-from posekit.inference.sources import find_sources
 from posekit.media.photos import write_photo
 from posekit.media.video import open_video, stated_length, video_frames
+from posekit.prediction.saving import Saver
+from posekit.prediction.sources import find_sources
 
 # Linux starts a child's peak memory at its parent's, so a small process has to stand between.
 _PRINT_PEAK = (

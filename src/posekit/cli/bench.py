@@ -98,7 +98,7 @@ def ratios(
 
     from posekit.benchmarks.ratio import Setting
     from posekit.benchmarks.ratios import measure_ratios, plot_speed_ups, ratio_table
-    from posekit.reports.table_formats import markdown
+    from posekit.tables.formats import markdown
 
     threads = threads or torch.get_num_threads()
     with TemporaryDirectory() as scratch:

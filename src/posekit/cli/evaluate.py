@@ -1,7 +1,7 @@
 """`posekit evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,6 @@ from posekit.cli.data_options import Bystanders, Category, SkeletonFile
 from posekit.cli.model_options import DeviceOption, RuntimeOption, ThreadsOption, TrustOption
 from posekit.cli.score_output import JsonOption, MetricOption, SplitOption, print_score
 from posekit.core.errors import PosekitError
-
-if TYPE_CHECKING:
-    from posekit.evaluation.protocols import Protocol
 
 
 def evaluate(
@@ -49,50 +46,31 @@ def evaluate(
     trust: TrustOption = None,
 ) -> None:
     """Run a model over labelled photos, and score it."""
+    from posekit.core.output_folder import OutputFolder
     from posekit.datasets.load import load_dataset
-    from posekit.evaluation.evaluate import run
-    from posekit.evaluation.protocols import protocol_for
+    from posekit.evaluation.evaluate import run, write_results
+    from posekit.evaluation.protocols import evaluation_for
     from posekit.inference.loading import load
 
+    folder = None if out is None else OutputFolder(out)
     dataset = load_dataset(data, category, skeleton, bystanders)
     for note in dataset.notes:
         typer.echo(note, err=True)
     estimator = load(model, refine, size=size, runtime=runtime, device=device, threads=threads, trust=trust)
-    protocol = protocol_for(dataset, split, estimator, metric, boxes, ablation)
-    if out is not None:
-        models = " + ".join(Path(name).absolute().name for name in (model, refine) if name)
-        _run_into(out, protocol, f"{models} on {dataset.name}", as_json)
-    elif protocol.cases.posed.any():
-        print_score(protocol.score(run(protocol)), as_json)
-    else:
+    evaluation = evaluation_for(dataset, split, estimator, metric, boxes, ablation)
+    has_labels = evaluation.cases.posed.any()
+    if not has_labels and folder is None:
         raise PosekitError(
-            f"The {protocol.split_name} split has no labelled joints. Use --out to save predictions."
+            f"The {evaluation.split_name} split has no labelled joints. Use --out to save predictions."
         )
-
-
-def _run_into(out: Path, protocol: "Protocol", title: str, as_json: bool) -> None:
-    from functools import partial
-
-    from posekit.evaluation.evaluate import run, submission_suffix, write_submission
-    from posekit.inference.output_folder import OutputFolder
-    from posekit.reports.errors import write_error_report
-
-    # A repeat replaces its own files, but not others of those names, such as a run's result.json.
-    create = partial(OutputFolder(out).create, origin="evaluate")
-    out.mkdir(parents=True, exist_ok=True)
-    results = run(protocol)
-    with create("predictions", submission_suffix(protocol)) as submission:
-        write_submission(submission, protocol, results)
-    if not protocol.cases.posed.any():
-        typer.echo(f"Wrote {submission}. The split has no labelled joints, so there is no score.", err=True)
-        return
-    score = protocol.score(results)
-    print_score(score, as_json)
-    with create("result", ".json") as result:
-        result.write_text(score.to_json() + "\n", "utf-8")
-    with create("report", ".html") as report:
-        predictions = protocol.predictions(results)
-        write_error_report(
-            report, title, score, protocol.cases, predictions, protocol.estimator.default_threshold
+    results = run(evaluation)
+    score = evaluation.score(results) if has_labels else None
+    if score is None:
+        typer.echo("The split has no labelled joints, so there is no score.", err=True)
+    else:
+        print_score(score, as_json)
+    if folder is not None:
+        written = write_results(
+            folder, evaluation, results, score, [name for name in (model, refine) if name]
         )
-    typer.echo(f"Wrote {result}, {submission} and {report}", err=True)
+        typer.echo(f"Wrote {', '.join(map(str, written))}", err=True)

@@ -61,10 +61,10 @@ def predict(
 ) -> None:
     """Find the people in photos, videos and cameras."""
     from posekit.cli.predict_progress import Tally
+    from posekit.core.output_folder import OutputFolder
     from posekit.inference.loading import load
-    from posekit.inference.output_folder import OutputFolder
-    from posekit.inference.saving import Saver
-    from posekit.inference.sources import find_sources
+    from posekit.prediction.saving import Saver
+    from posekit.prediction.sources import find_sources
 
     failures = 0
 

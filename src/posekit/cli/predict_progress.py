@@ -6,8 +6,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from posekit.inference.sources import Source
-from posekit.inference.streaming import Prediction
+from posekit.prediction.sources import Source
+from posekit.prediction.streaming import Prediction
 
 if TYPE_CHECKING:
     from rich.progress import Progress

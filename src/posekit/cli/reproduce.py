@@ -11,7 +11,7 @@ from posekit.cli.table import show
 from posekit.core.errors import PosekitError
 
 if TYPE_CHECKING:
-    from posekit.reports.table_reproduction import Reproduction
+    from posekit.tables.reproduction import Reproduction
 
 TIMING_SECONDS = {"paper": 3.0, "small": 1.5, "tiny": 0.01}
 
@@ -39,7 +39,7 @@ def reproduce(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be run.")] = False,
 ) -> None:
     """Run what a paper's table lacks, and write the table."""
-    from posekit.reports.table_definition import read_definition
+    from posekit.tables.definition import read_definition
 
     definition = read_definition(name)
     chosen = definition.choose_rows(rows or [])
@@ -50,10 +50,10 @@ def reproduce(
 
     from posekit.benchmarks.frames import crowded_photo
     from posekit.benchmarks.runs import time_rows
-    from posekit.reports.table_paper import paper_report
-    from posekit.reports.table_reproduction import Order, Reproduction
+    from posekit.tables.paper import paper_report
+    from posekit.tables.reproduction import Reproduction, TableRequest
 
-    work = Reproduction(Order(definition, scale, chosen, numbers, given, data, boxes, runs))
+    work = Reproduction(TableRequest(definition, scale, chosen, numbers, given, data, boxes, runs))
     _announce(work)
     if dry_run:
         return
@@ -62,24 +62,24 @@ def reproduce(
     if definition.timed:
         time_rows(plan, runs, crowded_photo(work.dataset), TIMING_SECONDS[scale])
     plan.save(runs)
-    show(paper_report(definition, plan, runs), plan.folder(runs), name, work.config.logger)
+    show(paper_report(definition, plan, runs), plan.folder(runs), name, work.config.logger, plan.folder(runs))
     if failed:
         raise PosekitError(f"{failed} of the table's jobs failed. The same command tries them again.")
 
 
 def _announce(work: "Reproduction") -> None:
-    order, plan = work.order, work.plan
-    lines = [order.definition.title, *(f"Not a reproduction: {caveat}" for caveat in plan.caveats)]
-    jobs = [job for job in plan.jobs if job.row in {row.name for row in order.rows}]
-    trained, trainings = {job.run for job in jobs if job.result(order.runs).score}, 0
+    asked, plan = work.asked, work.plan
+    lines = [asked.definition.title, *(f"Not a reproduction: {caveat}" for caveat in plan.caveats)]
+    jobs = [job for job in plan.jobs if job.row in {row.name for row in asked.rows}]
+    trained, trainings = {job.run for job in jobs if job.result(asked.runs).score}, 0
     for job in jobs:
         step = (
-            "finished" if job.result(order.runs).score else "to score" if job.run in trained else "to train"
+            "finished" if job.result(asked.runs).score else "to score" if job.run in trained else "to train"
         )
         trained.add(job.run)
         trainings += step == "to train"
-        lines.append(f"  {step}  {job.row}, seed {job.seed}: {order.runs / job.run}")
+        lines.append(f"  {step}  {job.row}, seed {job.seed}: {asked.runs / job.run}")
     lines.append(f"{trainings} to train, for {len(jobs)} results, by:")
-    paths = [*(["--data", order.data] if order.data else []), "--out", str(order.runs)]
+    paths = [*(["--data", asked.data] if asked.data else []), "--out", str(asked.runs)]
     lines += [f"  {shlex.join(['posekit', 'train', '-m', *paths, *sweep])}" for sweep in work.sweeps]
     typer.echo("\n".join(lines), err=True)

@@ -23,14 +23,13 @@ _COLUMNS_IN_A_ROW = 10
 
 
 def print_score(score: "Score", as_json: bool) -> None:
-
     if as_json:
         print(score.to_json())
         return
-    typer.secho(score.headline, bold=True)
+    typer.secho(f"{score.headline} on {score.scored_on}", bold=True)
     columns = list(score.columns.items())
     for start in range(0, len(columns), _COLUMNS_IN_A_ROW):
         row = columns[start : start + _COLUMNS_IN_A_ROW]
         typer.secho("\n" + "  ".join(f"{name:>6}" for name, _ in row), dim=True)
         typer.echo("  ".join(f"{value:>{max(len(name), 6)}.2f}" for name, value in row))
-    typer.echo("\n" + score.protocol.replace("; ", "\n  "))
+    typer.echo("\n" + "\n".join(score.conditions))

@@ -10,7 +10,7 @@ from posekit.core.errors import PosekitError
 if TYPE_CHECKING:
     from omegaconf import DictConfig
 
-    from posekit.reports.table_paper import Report
+    from posekit.tables.paper import Report
 
 
 def table(
@@ -29,11 +29,11 @@ def table(
     ] = None,
 ) -> None:
     """Turn run folders into Markdown, LaTeX, CSV and a plot."""
-    from posekit.reports.table_definition import read_definition, table_names
-    from posekit.reports.table_formats import markdown
-    from posekit.reports.table_paper import paper_report
-    from posekit.reports.table_plan import TablePlan, read_plans
-    from posekit.reports.table_sweep import sweep_report
+    from posekit.tables.definition import read_definition, table_names
+    from posekit.tables.formats import markdown
+    from posekit.tables.paper import paper_report
+    from posekit.tables.plan import TablePlan, read_plans
+    from posekit.tables.sweep import sweep_report
     from posekit.training.config import compose_config
     from posekit.training.records import read_runs
     from posekit.training.request import RUNS
@@ -50,11 +50,11 @@ def table(
         for plan in plans:
             folder = plan.folder(parent)
             folder = out / folder.name if out and len(plans) > 1 else out or folder
-            show(paper_report(definition, plan, parent), folder, name, logger)
+            show(paper_report(definition, plan, parent), folder, name, logger, plan.folder(parent))
         return
     for folder in (parent / name, runs or Path(name)):
         if records := read_runs(folder):
-            show(sweep_report(name, records), out or folder / "tables" / "sweep", "sweep", logger)
+            show(sweep_report(name, records), out or folder / "tables" / "sweep", "sweep", logger, folder)
             return
     raise PosekitError(
         f"There are no runs in {folder}, and {name} is none of the papers' tables: "
@@ -62,10 +62,12 @@ def table(
     )
 
 
-def show(report: "Report", folder: Path, name: str, logger: "DictConfig") -> None:
-    from posekit.reports.table_files import write_report
-    from posekit.reports.table_formats import markdown
+def show(report: "Report", folder: Path, name: str, logger: "DictConfig", runs: Path) -> None:
+    """Print the table and write its files. `runs` is the folder that it was made from."""
+    from posekit.core.output_folder import origin_of
+    from posekit.tables.files import write_report
+    from posekit.tables.formats import markdown
 
     print(markdown(report.table), flush=True)
-    write_report(report, folder, name, logger)
-    typer.echo(f"Wrote table.md, table.tex, table.csv and plot.png to {folder}", err=True)
+    written = write_report(report, folder, name, logger, origin_of("table", runs))
+    typer.echo(f"Wrote {', '.join(path.name for path in written)} to {folder}", err=True)

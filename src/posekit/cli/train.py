@@ -1,5 +1,6 @@
 """`posekit train`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,14 @@ import typer
 from posekit.cli.data_options import Bystanders, Category, SkeletonFile
 from posekit.cli.model_options import TrustOption
 from posekit.core.errors import PosekitError
+
+INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
+
+
+class ConfigPart(StrEnum):
+    job = "job"
+    hydra = "hydra"
+    all = "all"
 
 
 def train(
@@ -41,38 +50,68 @@ def train(
         bool,
         typer.Option("--multirun", "-m", help="A sweep: one job for each combination, as in seed=0,1,2."),
     ] = False,
+    config_dir: Annotated[
+        Path | None,
+        typer.Option(
+            "--config-dir", "-cd", metavar="DIR", help="Your own config groups, such as DIR/experiment/."
+        ),
+    ] = None,
+    cfg: Annotated[
+        ConfigPart | None, typer.Option("--cfg", "-c", help="Print the composed config, and train nothing.")
+    ] = None,
+    package: Annotated[
+        str | None,
+        typer.Option("--package", "-p", metavar="KEY", help="With --cfg: only this part, such as model."),
+    ] = None,
+    resolve: Annotated[bool, typer.Option("--resolve", help="With --cfg: resolve interpolations.")] = False,
+    info: Annotated[
+        bool,
+        typer.Option(
+            "--info", "-i", help=f"Print Hydra's own report. It may be followed by {', '.join(INFO_TOPICS)}."
+        ),
+    ] = False,
     category: Category = None,
     skeleton: SkeletonFile = None,
     bystanders: Bystanders = False,
     trust: TrustOption = None,
 ) -> None:
     """Train a model. The same command resumes it."""
-    from posekit.training.config import compose_config
+    from posekit.training.config import asks_for_sweep, composing, for_hydra
     from posekit.training.request import Request
-    from posekit.training.schema import checked
 
     given = tuple(overrides or ())
+    if cfg or info:
+        topics = [word for word in given if info and word in INFO_TOPICS]
+        others = [word for word in given if word not in topics]
+        with composing(others, config_dir) as hydra:
+            if cfg:
+                hydra.show_cfg("config", for_hydra(others), cfg.value, package, resolve)
+            else:
+                hydra.show_info(next(iter(topics), "all"), "config", for_hydra(others))
+        return
     request = Request(
-        tuple(data or ()),
-        out,
-        init,
-        teacher,
-        fresh,
-        category,
-        skeleton,
-        bystanders,
-        tuple(trust or ()),
-        given,
+        data=tuple(data or ()),
+        out=out,
+        init=init,
+        teacher=teacher,
+        fresh=fresh,
+        category=category,
+        skeleton_file=skeleton,
+        bystanders=bystanders,
+        trust=tuple(trust or ()),
+        overrides=given,
+        config_dir=config_dir,
     )
-    if multirun:
+    if multirun or asks_for_sweep(given, config_dir):
         from posekit.training.sweep import run_sweep
 
         if failed := run_sweep(given, request):
             raise PosekitError(f"{failed} of the sweep's jobs failed.")
         return
-    config = checked(compose_config(given))  # a slip need not wait for PyTorch
 
-    from posekit.training.run import run_training
+    from posekit.training.train import run_single
 
-    run = run_training(config, request)
-    print(f"{run.score.headline} on {run.score.protocol.partition(';')[0]}\n{run.folder}")
+    run = run_single(request)
+    print(f"{run.score.headline} on {run.score.scored_on}")
+    if run.folder.exists():
+        print(run.folder)

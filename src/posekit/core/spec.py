@@ -8,27 +8,33 @@ from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size
 from posekit.core.skeleton import Skeleton
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacks `subject` and `training_photos`, and its checkpoints name the weights differently."""
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     method: str
-    """"ppn" or "mpn"."""
+    """The name of a built-in method, or the dotted name of a user's own."""
     backbone: str | None
-    """A timm name; None for the paper's MPN, which has only a stem."""
+    """A timm name or a user's class; None for a network without one."""
     architecture: dict[str, Any]
     """The fields of the method's architecture options."""
     decoding: dict[str, Any]
     """The fields of the method's decoding options."""
     skeleton: Skeleton
     size: Size
-    """MPN's crop; for PPN, the square that a photo is fitted into."""
+    """A refiner's crop, or the square that a finder fits a photo into."""
     threshold: float = 0.3
     """The least score of a person that `predict` reports by default."""
     fixed_size: bool = False
     """The backbone takes no input but `size`, as with most vision transformers."""
     training_data: list[str] = field(default_factory=list)
+    """The names of the data sets."""
+    subject: str | None = None
+    """What the labels call their subjects, such as "person" or "mouse"."""
+    training_photos: str | None = field(default=None, repr=False)
+    """A short hash of each photo that the weights have learnt from; see `datasets.seen`."""
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -38,6 +44,5 @@ class ModelSpec:
         stored = json.loads(text)
         if (version := stored.pop("format_version")) > FORMAT_VERSION:
             raise PosekitError(f"The model has format {version}, from a newer posekit. Upgrade posekit.")
-        return cls(
-            **stored | {"skeleton": Skeleton.from_dict(stored["skeleton"]), "size": tuple(stored["size"])}
-        )
+        stored.update(skeleton=Skeleton.from_dict(stored["skeleton"]), size=tuple(stored["size"]))
+        return cls(**stored)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from posekit.core.geometry import box_centres, box_sizes, crop_matrix, invert, z
 from posekit.core.poses import Poses
 from posekit.datasets.annolist import HEAD_SIZE_PER_SCALE
 from posekit.datasets.dataset import Split
-from posekit.inference.bottom_up import BottomUp
 from posekit.media.warp import warp
+from posekit.methods.finder import Finder
 
 GROUP_SCALE = 1.43
 SINGLE_SCALE = 1.3
@@ -53,21 +53,20 @@ def members(poses: Poses, group: Place) -> Poses:
 
 
 def find_in_crops(
-    finder: BottomUp, images: Sequence[Pixels], places: Sequence[Place], test_scale: float
+    finder: Finder, images: Sequence[Pixels], places: Sequence[Place], test_scale: float
 ) -> list[Poses]:
     """The poses are in the photos' pixels."""
     crops = [_crop(finder, place, test_scale) for place in places]
     found: dict[int, Poses] = {}
     for side in {side for _, side in crops}:
         chosen = [index for index, crop in enumerate(crops) if crop[1] == side]
-        spec = replace(finder.spec, size=(side, side))
-        sized = finder if spec == finder.spec else BottomUp(spec, finder.runtime)
+        sized = finder.with_spec(size=(side, side))
         pictures = [warp(images[index], crops[index][0], (side, side)) for index in chosen]
         found.update(zip(chosen, sized(pictures, 0.0), strict=True))
     return [found[index].transformed(invert(matrix)) for index, (matrix, _) in enumerate(crops)]
 
 
-def _crop(finder: BottomUp, place: Place, test_scale: float) -> tuple[Array, int]:
+def _crop(finder: Finder, place: Place, test_scale: float) -> tuple[Array, int]:
     """A group too wide for the model's input gets a larger one, or, where that is fixed, is shrunk."""
     side, box = max(finder.spec.size), place.padded(0.5)
     zoom = test_scale / place.scale * side / _PAPER_SIDE

@@ -1,9 +1,10 @@
-"""A protocol: what a model is shown of a split, and how its answers are scored."""
+"""An evaluation's protocol: what a model is shown of a split, and how its answers are scored."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from posekit.core.poses import Poses
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.subsets import select_photos
 from posekit.evaluation.boxes import detected_boxes, label_boxes
-from posekit.evaluation.cases import MPII_METRICS, cases_of, choose_split, describe_cases
+from posekit.evaluation.cases import MPII_METRICS, cases_of, describe_cases
 from posekit.evaluation.crops import GROUP_SCALE, SINGLE_SCALE, Place, find_in_crops, members
-from posekit.inference.bottom_up import BottomUp
+from posekit.evaluation.held_out import photos_to_score, seen_photos
 from posekit.inference.estimator import Estimator
 from posekit.media.frames import read_each
-from posekit.methods.ppn.options import ABLATIONS
+from posekit.methods.method import Method
+from posekit.methods.registry import method_named
 from posekit.metrics.measure import checked_metric, measure
 from posekit.metrics.predictions import Predictions, shared_joints
 from posekit.metrics.score import Score
@@ -27,8 +29,8 @@ _TEST_SCALES = {"mpii-ap": GROUP_SCALE, "pckh": SINGLE_SCALE}
 
 
 @dataclass(frozen=True, eq=False)
-class Protocol:
-    """Build one with `protocol_for`."""
+class Evaluation:
+    """Build one with `evaluation_for`."""
 
     dataset: Dataset
     split_name: str
@@ -55,7 +57,7 @@ class Protocol:
         readings = read_each(self._read, photos, threads=min(size, 8), depth=size)
         while batch := list(islice(readings, size)):
             images = {photo: image for photo, reading in batch if (image := reading.result()) is not None}
-            found = dict(zip(images, self._estimate(list(images), list(images.values())), strict=True))
+            found = dict(zip(images, self.estimate(list(images), list(images.values())), strict=True))
             for photo, _ in batch:
                 yield photo, found[photo] if photo in found else Poses.empty(self.estimator.skeleton)
 
@@ -66,14 +68,18 @@ class Protocol:
         """Only the photos in `results` are scored, and the protocol says how many they were."""
         photos = sorted(results)
         cases = self.cases if len(photos) == len(self.cases) else select_photos(self.cases, np.array(photos))
-        data = describe_cases(self.dataset, self.split_name, cases, self.metric)
+        scored_on = describe_cases(self.dataset, self.split_name, cases, self.metric)
+        if seen := len(np.unique(cases.photo_ids[seen_photos(self.dataset, cases, self.estimator)])):
+            which = "these photos" if seen == len(np.unique(cases.photo_ids)) else f"{seen} of these photos"
+            scored_on += f", FLATTERED: the model trained on {which}"
         score = measure(self.metric, cases, self.predictions(results), self.estimator.default_threshold)
-        return replace(score, protocol=data).noting(*self._conditions(), score.protocol)
+        return replace(score, scored_on=scored_on, conditions=(*self._conditions(), *score.conditions))
 
     def _read(self, photo: int) -> Pixels | None:
         return None if self.boxes is not None and not len(self.boxes[photo]) else self.cases.read(photo)
 
-    def _estimate(self, photos: Sequence[int], images: Sequence[Pixels]) -> list[Poses]:
+    def estimate(self, photos: Sequence[int], images: Sequence[Pixels]) -> list[Poses]:
+        """Predict these cases, given their pixels."""
         if not photos:
             return []
         boxes = None if self.boxes is None else [self.boxes[photo] for photo in photos]
@@ -94,48 +100,57 @@ class Protocol:
     def _conditions(self) -> Iterator[str]:
         finder, refiner = self.estimator.finder, self.estimator.refiner
         if finder is not None:
-            mode = " in single-person mode" if finder.spec.decoding.get("single_person") else ""
             scale = _TEST_SCALES.get(self.metric)
-            view = f"crops at scale {scale}" if scale else "the whole image"
-            yield f"PPN{mode} at {max(finder.spec.size)} px on {view}"
-            for name, changes in ABLATIONS.items():
-                if changes and changes.items() <= finder.spec.decoding.items():
-                    yield f"ablation {name}"
+            yield from finder.conditions(f"crops at scale {scale}" if scale else "the whole image")
         if refiner is not None:
-            yield "MPN at {}x{} px on {}".format(*refiner.spec.size, self.box_source)
-        flipped = refiner is not None and refiner.options.flip_test and refiner.spec.skeleton.can_mirror
-        yield "flip test" if flipped else "no flip test"
+            yield from refiner.conditions(self.box_source)
+        yield "flip test" if refiner is not None and refiner.flips else "no flip test"
 
 
-def protocol_for(
+def evaluation_for(
     dataset: Dataset,
     split_name: str | None,
     estimator: Estimator,
     metric: str | None = None,
     boxes: str | Path | None = None,
     ablation: str | None = None,
-) -> Protocol:
+) -> Evaluation:
     """`boxes` is "labels", "image" or a COCO detections file, for an MPN on its own."""
-    split_name = choose_split(dataset, split_name)
+    dataset, split_name = photos_to_score(dataset, split_name, estimator)
     metric = checked_metric(metric or dataset.metric)
     cases = cases_of(dataset.splits[split_name], metric)
     shared_joints(cases.skeleton, estimator.skeleton)
-    finder = _decoding_for(estimator.finder, metric, ablation)
-    given, source = _boxes(dataset, split_name, cases, metric, boxes) if finder is None else _no_boxes(boxes)
-    estimator = replace(estimator, finder=finder, threshold=0.0)
-    return Protocol(dataset, split_name, metric, cases, estimator, given, source)
+    estimator = replace(_with_ablation(estimator, ablation or "full"), threshold=0.0)
+    if estimator.finder is None:
+        given, source = _boxes(dataset, split_name, cases, metric, boxes)
+    else:
+        if boxes not in (None, "image"):
+            raise PosekitError(
+                "A finder finds the people itself. Leave --boxes out, or evaluate an MPN on its own."
+            )
+        given, source = None, f"boxes from the {estimator.finder.title}"
+        if metric == "pckh":
+            estimator.finder = estimator.finder.for_single_person()
+    return Evaluation(dataset, split_name, metric, cases, estimator, given, source)
 
 
-def _decoding_for(finder: BottomUp | None, metric: str, ablation: str | None) -> BottomUp | None:
-    if ablation is not None and ablation not in ABLATIONS:
-        raise PosekitError(f"There is no ablation {ablation!r}. Choose one of {', '.join(ABLATIONS)}.")
-    changes = ABLATIONS[ablation or "full"]
-    if finder is None and changes:
-        raise PosekitError("--ablation changes a PPN's parse. An MPN's ablations are chosen in training.")
-    changes = changes | ({"single_person": True} if metric == "pckh" else {})
-    if finder is None or not changes:
-        return finder
-    return BottomUp(replace(finder.spec, decoding=finder.spec.decoding | changes), finder.runtime)
+def _with_ablation(estimator: Estimator, ablation: str) -> Estimator:
+    if ablation == "full":
+        return estimator
+    stage = estimator.stages[0]
+    changes = ablation_changes(method_named(stage.spec.method), ablation)
+    changed: Any = stage.with_spec(decoding={**stage.spec.decoding, **changes})
+    return replace(estimator, finder=changed) if estimator.finder else replace(estimator, refiner=changed)
+
+
+def ablation_changes(method: Method, ablation: str) -> Mapping[str, Any]:
+    """Give the decoding options that an ablation of this method sets."""
+    if ablation not in method.ablations:
+        raise PosekitError(
+            f"This model's decoding has no ablation {ablation!r}, only {', '.join(method.ablations)}. "
+            "no_scale and no_global change the paper's parse, which only model=ppn uses."
+        )
+    return method.ablations[ablation]
 
 
 def _boxes(
@@ -153,9 +168,3 @@ def _boxes(
         raise PosekitError("PCKh asks for one given person, whom detections can't name. Use --boxes labels.")
     detected = detected_boxes(path, dataset.splits[split_name], cases, dataset.category_ids)
     return detected, f"boxes from {path.name}"
-
-
-def _no_boxes(choice: str | Path | None) -> tuple[None, str]:
-    if choice not in (None, "image"):
-        raise PosekitError("A PPN finds the people itself. Leave --boxes out, or evaluate an MPN on its own.")
-    return None, "boxes from the PPN"

@@ -58,7 +58,7 @@ def score_file(
         found = read_coco_results(path, labels.cases, labels.categories)
     score = measure(labels.metric, labels.cases, found)
     source = f"predictions from {path.name}, with boxes and flip test as its maker chose"
-    return replace(score, protocol=labels.description).noting(source, score.protocol)
+    return replace(score, scored_on=labels.description, conditions=(source, *score.conditions))
 
 
 def _is_mat(path: Path) -> bool:

@@ -1,8 +1,6 @@
 """Writing a model as one checked ONNX file."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +8,8 @@ import numpy as np
 
 from posekit.core.arrays import Pixels
 from posekit.core.errors import PosekitError
+from posekit.core.files import remove
+from posekit.core.output_folder import OutputFolder, origin_of, require_free
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.figures import scene
 from posekit.datasets.load import load_dataset
@@ -25,9 +25,9 @@ from posekit.export.int8 import (
 from posekit.export.parity import BATCH_SHAPES, FLOAT, HALF, Parity, check_parity
 from posekit.export.quantise import quantise
 from posekit.inference.loading import trust_packages
-from posekit.inference.model_files import BUNDLED, CHECKPOINT, is_onnx, resolve_model
+from posekit.inference.model_files import BUNDLED, CHECKPOINT, Model, is_onnx, resolve_model
 from posekit.inference.networks import load_network
-from posekit.inference.runtimes import open_model
+from posekit.inference.runtimes.choice import open_model
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,16 @@ class Exported:
     """Of the float graph, which is also the one that int8 starts from."""
     int8: Int8Trial | None
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
 
 def _silently(photos: Sequence[int], description: str) -> Iterable[int]:
     return photos
 
 
-def export(
-    model: str | Path,
+def export_onnx(
+    model: Model,
     out: str | Path | None = None,
     *,
     half: bool = False,
@@ -63,13 +66,17 @@ def export(
     if int8 and data is None:
         raise PosekitError("--int8 calibrates on training photos. Give them with --data PATH.")
     source = resolve_model(model)
-    target = _target(source, out, ".int8" if int8 else ".half" if half else "")
+    kind = ".int8" if int8 else ".half" if half else ""
+    target = _target(source, out, kind)
     dataset = data if data is None or isinstance(data, Dataset) else load_dataset(data)
     int8_data = divide_photos(dataset) if int8 and dataset is not None else None
     trust_packages(trust)
     network = load_network(source)
 
-    with _draft_of(target) as draft:
+    for leftover in target.parent.glob(".exporting-*"):  # where 0.2.0 kept its drafts
+        remove(leftover)
+    with OutputFolder(target.parent).create(target.stem, target.suffix, _origin(source)) as output:
+        draft = output.draft
         graph = build_graph(network, half)
         draft.write_bytes(graph.SerializeToString())
         spec, exact = open_model(draft, threads=threads)
@@ -86,7 +93,10 @@ def export(
                     f"The model collapses in int8: {trial.accuracy}. Nothing was written. "
                     "Export it without --int8; --half also makes the file smaller."
                 )
-    return Exported(target, parity, trial)
+    return Exported(output.path, parity, trial)
+
+
+export = export_onnx
 
 
 def _target(source: Path, out: str | Path | None, kind: str) -> Path:
@@ -102,17 +112,13 @@ def _target(source: Path, out: str | Path | None, kind: str) -> Path:
         raise PosekitError(
             f"Writing {target} would overwrite the model itself. Give another name with --out."
         )
+    if out is not None and target == Path(out).expanduser():
+        require_free(target, _origin(source))
     return target
 
 
-@contextmanager
-def _draft_of(target: Path) -> Iterator[Path]:
-    """A file beside `target` that replaces it, in one step, if the block ends well."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".exporting-", dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        yield draft
-        draft.replace(target)
+def _origin(source: Path) -> str:
+    return origin_of("export", source)
 
 
 def _parity_photos(dataset: Dataset | None) -> list[Pixels]:

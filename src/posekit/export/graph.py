@@ -13,14 +13,11 @@ from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.inference.networks import inference_weights
-from posekit.inference.onnx_file import INPUT_NAME, SPEC_KEY
+from posekit.inference.onnx_file import CHECKSUM_KEY, INPUT_NAME, SPEC_KEY, OnnxFile
 from posekit.methods.network import PoseNetwork
+from posekit.methods.registry import method_named
 
 OPSET = 18
-
-
-def takes_any_size(spec: ModelSpec) -> bool:
-    return spec.method == "ppn" and not spec.fixed_size
 
 
 def build_graph(network: PoseNetwork, half: bool = False) -> onnx.ModelProto:
@@ -49,12 +46,18 @@ def build_graph(network: PoseNetwork, half: bool = False) -> onnx.ModelProto:
 
 def describe(model: onnx.ModelProto, spec: ModelSpec) -> None:
     model.producer_name, model.producer_version = "posekit", version("posekit")
-    helper.set_model_props(model, {SPEC_KEY: spec.to_json()})
+    helper.set_model_props(model, {})
+    checksum = OnnxFile.parse(model.SerializeToString()).checksum
+    helper.set_model_props(model, {SPEC_KEY: spec.to_json(), CHECKSUM_KEY: checksum})
 
 
 def _trace(network: torch.nn.Module, spec: ModelSpec, output_names: tuple[str, ...]) -> onnx.ModelProto:
     width, height = spec.size
-    axes = {0: "batch", 1: "height", 2: "width"} if takes_any_size(spec) else {0: "batch"}
+    axes = (
+        {0: "batch", 1: "height", 2: "width"}
+        if method_named(spec.method).takes_any_size(spec)
+        else {0: "batch"}
+    )
     traced = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the parity check finds the faults that these only suspect

@@ -12,10 +12,10 @@ from posekit.core.spec import ModelSpec
 from posekit.core.timing import seconds_in_turns
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.subsets import select_photos
-from posekit.evaluation.protocols import protocol_for
+from posekit.evaluation.protocols import evaluation_for
 from posekit.export.quantise import COMPARED_BATCHES, correlation
 from posekit.inference.loading import estimator_of
-from posekit.inference.runtime import Runtime
+from posekit.methods.runtime import Runtime
 from posekit.metrics.score import TITLES, Score
 
 CALIBRATION_PHOTOS = 64
@@ -91,8 +91,8 @@ def divide_photos(dataset: Dataset) -> tuple[Dataset, Dataset]:
 def graph_inputs(spec: ModelSpec, runtime: Runtime, data: Dataset, limit: int) -> list[Array]:
     """What the graph is given when the data is evaluated: fitted photos for a PPN, crops for an MPN."""
     recorder = _Recorder(runtime)
-    protocol = protocol_for(data, "train", estimator_of(spec, recorder))
-    for _ in protocol.stream(protocol.photos):
+    evaluation = evaluation_for(data, "train", estimator_of(spec, recorder))
+    for _ in evaluation.stream(evaluation.photos):
         if len(recorder.inputs) >= limit:
             break
     return recorder.inputs[:limit]
@@ -102,8 +102,10 @@ def run_trial(spec: ModelSpec, exact: Runtime, int8: Runtime, data: Dataset, pro
     estimators = {"float": estimator_of(spec, exact), "int8": estimator_of(spec, int8)}
     scores = {}
     for name, estimator in estimators.items():
-        protocol = protocol_for(data, "train", estimator)
-        scores[name] = protocol.score(dict(protocol.stream(progress(protocol.photos, f"Scoring {name}"))))
+        evaluation = evaluation_for(data, "train", estimator)
+        scores[name] = evaluation.score(
+            dict(evaluation.stream(progress(evaluation.photos, f"Scoring {name}")))
+        )
     frame = data.splits["train"].read(0)
     seconds = seconds_in_turns(
         {name: partial(each, frame) for name, each in estimators.items()}, 0.2, turns=3

@@ -14,9 +14,9 @@ from posekit.core.geometry import Size, crop_matrix
 from posekit.core.poses import Poses
 from posekit.core.spec import ModelSpec
 from posekit.inference.loading import estimator_of
-from posekit.inference.runtime import Runtime
 from posekit.media.warp import warp
 from posekit.methods.network import PoseNetwork
+from posekit.methods.runtime import Runtime
 
 BATCH_SHAPES = {1: (0.7, 1.0), 3: (1.0, 0.6), 8: (1.0, 1.0)}
 """Each batch size, with its width and height as shares of the model's, so that a frozen shape shows."""

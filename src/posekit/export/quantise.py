@@ -13,8 +13,8 @@ from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 from posekit.core.arrays import Array
 from posekit.export.rounding import round_convolutions
 from posekit.inference.onnx_file import INPUT_NAME
-from posekit.inference.onnx_runtime import OnnxRuntime
-from posekit.inference.runtime import Runtime
+from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
+from posekit.methods.runtime import Runtime
 
 COMPARED_BATCHES = 12
 

@@ -12,7 +12,7 @@ import onnx
 from onnx import numpy_helper
 
 from posekit.core.arrays import Array
-from posekit.inference.onnx_runtime import OnnxRuntime
+from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 
 LEVELS = 64
 """The steps from 0 to a filter's largest weight: the grid of ONNX Runtime's `reduce_range`."""

@@ -1,1 +1,1 @@
-"""From pixels to poses: model files, runtimes, tracking and result files."""
+"""The Estimator, and the model files that it is loaded from."""

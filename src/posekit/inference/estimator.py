@@ -10,30 +10,35 @@ import numpy as np
 from posekit.core.arrays import Array, Pixels
 from posekit.core.poses import Poses
 from posekit.core.skeleton import Skeleton
-from posekit.inference.bottom_up import BottomUp
-from posekit.inference.top_down import TopDown
 from posekit.media.photos import Photo, as_pixels
+from posekit.methods.finder import Finder
+from posekit.methods.refiner import Refiner
 
 
 @dataclass
 class Estimator:
-    """A PPN that finds people, an MPN that refines boxes, or the first feeding the second."""
+    """A finder of people, a refiner of boxes, or the first feeding the second.
 
-    finder: BottomUp | None
-    refiner: TopDown | None
+    Several threads may call one estimator, and it pickles.
+    """
+
+    finder: Finder | None
+    refiner: Refiner | None
     threshold: float
     """The least score of a reported person."""
 
     @property
+    def stages(self) -> list[Finder | Refiner]:
+        return [stage for stage in (self.finder, self.refiner) if stage is not None]
+
+    @property
     def skeleton(self) -> Skeleton:
-        stage = self.refiner or self.finder
-        assert stage is not None
-        return stage.spec.skeleton
+        return self.stages[-1].spec.skeleton
 
     @property
     def default_threshold(self) -> float:
         """The stages' scores multiply, and so do their own thresholds."""
-        return math.prod(stage.spec.threshold for stage in (self.finder, self.refiner) if stage)
+        return math.prod(stage.spec.threshold for stage in self.stages)
 
     @overload
     def __call__(self, photos: list[Photo] | tuple[Photo, ...]) -> list[Poses]: ...
@@ -52,9 +57,7 @@ class Estimator:
     @property
     def batch_size(self) -> int:
         """How many photos are worth giving to `estimate` at once."""
-        stage = self.finder or self.refiner
-        assert stage is not None
-        return stage.runtime.batch_size
+        return self.stages[0].runtime.batch_size
 
     def estimate(self, images: Sequence[Pixels], boxes: Sequence[Array] | None = None) -> list[Poses]:
         """`boxes` give the refiner each image's people, (N, 5) as x1, y1, x2, y2, score.

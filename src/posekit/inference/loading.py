@@ -1,26 +1,30 @@
 """`posekit.load`: from the names of models to an Estimator."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from posekit.core.errors import PosekitError
+from posekit.core.options import checked_options, option_values
 from posekit.core.spec import ModelSpec
-from posekit.inference.bottom_up import BottomUp
+from posekit.core.subjects import can_refine, describe_subjects
 from posekit.inference.estimator import Estimator
-from posekit.inference.model_files import MAX_SIDE, resolve_model, unusable
-from posekit.inference.runtime import Runtime
-from posekit.inference.runtimes import open_model
-from posekit.inference.top_down import TopDown
+from posekit.inference.model_files import MAX_SIDE, Model, explaining_options, resolve_model
+from posekit.inference.runtimes.choice import open_model
+from posekit.methods.finder import Finder
+from posekit.methods.method import Role
 from posekit.methods.plugins import allow
+from posekit.methods.refiner import Refiner
+from posekit.methods.registry import method_named
+from posekit.methods.runtime import Runtime
 
 MIN_SIDE = 32
 
 
 def load(
-    model: str | Path = "default",
-    refine: str | Path | None = None,
+    model: Model = "default",
+    refine: Model | None = None,
     threshold: float | None = None,
     size: int | None = None,
     *,
@@ -30,8 +34,9 @@ def load(
     decoding: Mapping[str, Any] | None = None,
     trust: str | Iterable[str] | None = None,
 ) -> Estimator:
-    """Load a run folder, a checkpoint, an ONNX file or "default", the bundled model.
+    """Load a run folder, a checkpoint, an ONNX file or a bundled model.
 
+    "default" is the bundled finder together with the bundled refiner, and "ppn_fast" that finder alone.
     `refine` names an MPN that refines each person whom `model` finds. An MPN as `model` takes the
     whole photo, or given boxes, as its people. `threshold` is the least score of a reported person,
     by default the model's own. `size` is the longer side at which a PPN sees a photo.
@@ -42,20 +47,26 @@ def load(
     if threshold is not None and not 0 <= threshold <= 1:
         raise PosekitError(f"The threshold is a score from 0 to 1, not {threshold}.")
     trust_packages(trust)
-    path = resolve_model(model, "finder")
-    refiner_path = None if refine is None else resolve_model(refine, "refiner")
+    if model == "default" and refine is None:
+        refine = "default"
 
-    spec, running = open_model(path, runtime, device, threads)
+    def open_stage(name: Model, role: Role) -> Finder | Refiner:
+        path = resolve_model(name, role, int8=device in (None, "cpu") and runtime != "torch")
+        spec, running = open_model(path, runtime, device, threads)
+        with explaining_options(path):
+            return method_named(spec.method).build_stage(spec, running)
+
+    first = open_stage(model, "finder")
     if size is not None:
-        spec = _resized(spec, size, path)
-    estimator = _single_stage(path, replace(spec, decoding={**spec.decoding, **(decoding or {})}), running)
-    if refiner_path is not None:
-        if estimator.finder is None:
-            raise PosekitError(f"{path} is an MPN, which finds nobody to refine. Give a PPN as the model.")
-        second = _single_stage(refiner_path, *open_model(refiner_path, runtime, device, threads))
-        if second.refiner is None:
-            raise PosekitError(f"{refiner_path} is a PPN, which cannot refine. Give an MPN, or `default`.")
-        estimator = replace(second, finder=estimator.finder)
+        first = _resized(first, size, model)
+    if decoding:
+        options = checked_options(
+            method_named(first.spec.method).Decoding, {**first.spec.decoding, **decoding}
+        )
+        first = first.with_spec(decoding=option_values(options))
+    estimator = (
+        _alone(first) if refine is None else _chained(first, open_stage(refine, "refiner"), model, refine)
+    )
     return replace(estimator, threshold=estimator.default_threshold if threshold is None else threshold)
 
 
@@ -64,26 +75,37 @@ def trust_packages(names: str | Iterable[str] | None) -> None:
 
 
 def estimator_of(spec: ModelSpec, runtime: Runtime) -> Estimator:
-    """One model alone, at its own threshold."""
-    if spec.method == "ppn":
-        return Estimator(BottomUp(spec, runtime), None, spec.threshold)
-    if spec.method == "mpn":
-        return Estimator(None, TopDown(spec, runtime), spec.threshold)
-    raise ValueError(f"unknown method {spec.method!r}")
+    """Give one model alone, at its own threshold."""
+    return _alone(method_named(spec.method).build_stage(spec, runtime))
 
 
-def _single_stage(path: Path, spec: ModelSpec, runtime: Runtime) -> Estimator:
-    try:
-        return estimator_of(spec, runtime)
-    except (TypeError, ValueError) as error:
-        raise unusable(path, f"this posekit does not know its options ({error})") from error
+def _alone(stage: Finder | Refiner) -> Estimator:
+    if isinstance(stage, Finder):
+        return Estimator(stage, None, stage.spec.threshold)
+    return Estimator(None, stage, stage.spec.threshold)
 
 
-def _resized(spec: ModelSpec, size: int, path: Path) -> ModelSpec:
+def _chained(first: Finder | Refiner, second: Finder | Refiner, model: Model, refine: Model) -> Estimator:
+    model, refine = os.fspath(model), os.fspath(refine)
+    if not isinstance(first, Finder):
+        raise PosekitError(f"{model} is a refiner, which finds nobody to refine. Give a PPN as the model.")
+    if not isinstance(second, Refiner):
+        raise PosekitError(f"{refine} is a finder, which cannot refine. Give an MPN, or `default`.")
+    if not can_refine(first.spec, second.spec):
+        raise PosekitError(
+            f"The refiner's subjects are not the finder's: {refine} knows {describe_subjects(second.spec)}, "
+            f"and {model} finds {describe_subjects(first.spec)}. Train a refiner on the same labels, with "
+            "model=mpn_fast. If they are people, use the bundled finder."
+        )
+    return Estimator(first, second, 0.0)
+
+
+def _resized(stage: Finder | Refiner, size: int, model: Model) -> Finder | Refiner:
     if not MIN_SIDE <= size <= MAX_SIDE or size != int(size):
         raise PosekitError(f"The size is a whole number of pixels from {MIN_SIDE} to {MAX_SIDE}, not {size}.")
-    if spec.method != "ppn" or spec.fixed_size:
-        if size != max(spec.size):
-            raise PosekitError(f"{path} takes only {spec.size[0]}x{spec.size[1]} pixels. Leave the size out.")
-        return spec
-    return replace(spec, size=(int(size), int(size)))
+    if isinstance(stage, Finder) and not stage.spec.fixed_size:
+        return stage.with_spec(size=(int(size), int(size)))
+    width, height = stage.spec.size
+    if size != max(width, height):
+        raise PosekitError(f"{os.fspath(model)} takes only {width}x{height} pixels. Leave the size out.")
+    return stage

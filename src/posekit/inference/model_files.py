@@ -3,18 +3,25 @@
 import os
 import pickle
 import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from posekit.core.errors import PosekitError, needing_full_install
 from posekit.core.spec import ModelSpec
 from posekit.inference.onnx_file import SPEC_KEY, OnnxFile
+from posekit.methods.method import Role
 
-Role = Literal["finder", "refiner"]
+Model = str | os.PathLike[str]
+"""A run folder, a checkpoint, an ONNX file, a bundled model's name, or what `posekit.train` returns."""
 
 CHECKPOINT = "last.ckpt"
 _WEIGHTS = Path(__file__).parents[1] / "weights"
-BUNDLED: dict[Role, Path] = {"finder": _WEIGHTS / "ppn_fast.onnx", "refiner": _WEIGHTS / "mpn_fast.onnx"}
+BUNDLED = {name: _WEIGHTS / f"{name}.onnx" for name in ("ppn_fast", "mpn_fast")}
+"""The float files by name. A quicker int8 form may lie beside one, as NAME.int8.onnx."""
+DEFAULTS: dict[Role, str] = {"finder": "ppn_fast", "refiner": "mpn_fast"}
 MAX_SIDE = 8192
 """The longest side of a network's input, in pixels."""
 MAX_FILE_BYTES = 2**31
@@ -23,16 +30,23 @@ MAX_FILE_BYTES = 2**31
 _KINDS = "A model is a run folder, its last.ckpt, an .onnx file from `posekit export`, or `default`."
 
 
-def resolve_model(model: str | Path, role: Role = "finder") -> Path:
-    """The file that a run folder, a checkpoint, an ONNX file or a bundled model's name stands for."""
+def bundled_name(model: Model, role: Role) -> str | None:
+    """Give the bundled model that a name stands for. A user's own file of that name comes first."""
+    if model == "default":
+        return DEFAULTS[role]
+    return model if isinstance(model, str) and model in BUNDLED and not Path(model).exists() else None
+
+
+def resolve_model(model: Model, role: Role = "finder", *, int8: bool = False) -> Path:
+    """Find a model's file. With `int8`, a bundled model's name gives its int8 form where it has one."""
     if not isinstance(model, str | os.PathLike):
         raise PosekitError(f"{model!r} names no model. {_KINDS}")
-    path = Path(model).expanduser()
-    by_name = {} if path.exists() else {file.stem: file for file in BUNDLED.values()}
-    if bundled := (by_name | {"default": BUNDLED[role]}).get(str(model)):
+    if name := bundled_name(model, role):
+        bundled, quantised = BUNDLED[name], BUNDLED[name].with_suffix(".int8.onnx")
         if not bundled.is_file():
             raise PosekitError(f"The bundled model {bundled} is missing. Install posekit again.")
-        return bundled
+        return quantised if int8 and quantised.is_file() else bundled
+    path = Path(model).expanduser()
     if path.is_dir():
         if not (path / CHECKPOINT).is_file():
             raise PosekitError(f"The folder {path} holds no last.ckpt. {_KINDS}")
@@ -63,9 +77,26 @@ def read_onnx(path: Path) -> tuple[ModelSpec, OnnxFile]:
 
 
 def read_checkpoint(path: Path) -> tuple[ModelSpec, dict[str, Any]]:
-    """The description, and the network's weights by their own names."""
-    if not zipfile.is_zipfile(path):
-        raise unusable(path, "it is cut short, or is no checkpoint")
+    """Give the description, and the weights to predict with by the network's own names."""
+    stored = load_checkpoint(path)
+    spec, weights = _parse_spec(path, stored.get(SPEC_KEY)), stored.get("state_dict")
+    if not isinstance(weights, dict):
+        raise unusable(path, "it holds no weights")
+    prefix = "ema." if any(str(name).startswith("ema.") for name in weights) else "network."
+    return spec, {
+        name.removeprefix(prefix): value for name, value in weights.items() if str(name).startswith(prefix)
+    }
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Read a checkpoint as plain data, after checking that no byte of it has changed."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            damaged = archive.testzip()  # PyTorch's own reader ignores the checksums
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError) as error:
+        raise unusable(path, "it is cut short or damaged, or is no checkpoint") from error
+    if damaged is not None:
+        raise unusable(path, "it is damaged: its contents no longer match their checksums")
     with needing_full_install(f"The checkpoint {path}"):
         import torch
     try:
@@ -74,13 +105,18 @@ def read_checkpoint(path: Path) -> tuple[ModelSpec, dict[str, Any]]:
         raise unusable(path, "it holds more than weights and plain data, which could run code") from error
     except Exception as error:  # a damaged archive fails in many ways
         raise unusable(path, "it is damaged, or is no checkpoint") from error
-    spec = _parse_spec(path, stored.get(SPEC_KEY) if isinstance(stored, dict) else None)
-    if not isinstance(weights := stored.get("state_dict"), dict):
-        raise unusable(path, "it holds no weights")
-    prefix = "network."
-    return spec, {
-        name.removeprefix(prefix): value for name, value in weights.items() if str(name).startswith(prefix)
-    }
+    return stored if isinstance(stored, dict) else {}
+
+
+@contextmanager
+def explaining_options(path: Path) -> Iterator[None]:
+    """Name the file where its method or that method's options can't be used."""
+    try:
+        yield
+    except PosekitError as error:
+        raise PosekitError(f"{path}: {error}") from error
+    except (TypeError, ValueError) as error:
+        raise unusable(path, f"this posekit does not know its options ({error})") from error
 
 
 def unusable(path: Path, cause: object) -> PosekitError:

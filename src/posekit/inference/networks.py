@@ -8,8 +8,8 @@ from torch import Tensor
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.inference.model_files import is_onnx, read_checkpoint, read_onnx, unusable
-from posekit.methods.build import build_network
 from posekit.methods.network import TRAINING_HEADS, PoseNetwork
+from posekit.methods.registry import build_network
 
 
 def load_network(path: Path) -> PoseNetwork:

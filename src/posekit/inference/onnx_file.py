@@ -4,13 +4,17 @@ The `onnx` package takes longer to import than a prediction takes, so this follo
 that matter through protobuf's wire format. Their numbers are those of onnx.proto.
 """
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 INPUT_NAME = "images"
 SPEC_KEY = "posekit"
 """Where a checkpoint, and an ONNX file's metadata, hold the model's description."""
+CHECKSUM_KEY = "posekit_crc32"
+"""Where the metadata holds the checksum of the weights, since ONNX has none of its own."""
 
+_RAW_DATA = 9
 _METADATA, _OPERATOR, _DOMAIN, _EXTERNAL_DATA = 14, 4, 7, 13
 # For each kind of message, the fields that can lead to an operator or a tensor.
 _CHILDREN = {
@@ -29,11 +33,13 @@ class OnnxFile:
     content: bytes
     metadata: dict[str, str]
     quantised: bool
+    checksum: str
+    """Of the tensors' values, in any order, so that it outlasts a tool that only rewrites the file."""
 
     @classmethod
     def parse(cls, content: bytes) -> "OnnxFile":
         """Raises ValueError if it is damaged, or could make a runtime open another file."""
-        metadata, operators = {}, set()
+        metadata, operators, tensor_bytes, checksum = {}, set(), 0, 0
         pending = [("model", memoryview(content))]
         while pending:
             kind, message = pending.pop()
@@ -47,9 +53,16 @@ class OnnxFile:
                     operators.add(bytes(value))
                 elif (kind, number) == ("node", _DOMAIN) and value not in (b"", b"ai.onnx"):
                     raise ValueError("it uses operators from outside the ONNX standard")
+                elif (kind, number) == ("tensor", _RAW_DATA):
+                    tensor_bytes, checksum = tensor_bytes + len(value), checksum + zlib.crc32(value)
                 elif (kind, number) == ("tensor", _EXTERNAL_DATA):
                     raise ValueError("it keeps weights in another file")
-        return cls(content, metadata, b"QuantizeLinear" in operators)
+        found = f"{tensor_bytes}:{checksum % 2**32:08x}"
+        stated = metadata.get(CHECKSUM_KEY, found)
+        # With other tensors, the file was converted on purpose, as by a quantiser, and kept its metadata.
+        if stated != found and stated.startswith(f"{tensor_bytes}:"):
+            raise ValueError("it is damaged: its weights no longer match their checksum")
+        return cls(content, metadata, b"QuantizeLinear" in operators, found)
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:

@@ -15,27 +15,17 @@ from PIL.ImageFile import ImageFile
 from posekit.core.arrays import Array, Pixels
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size
+from posekit.media.depth import eight_bits, white_level
 
 PhotoPath = str | os.PathLike[str]
 Photo = PhotoPath | Image.Image | Pixels
 
 PHOTO_SUFFIXES = frozenset(
     {
-        ".jpg",
-        ".jpeg",
-        ".jfif",
-        ".png",
-        ".webp",
-        ".tif",
-        ".tiff",
-        ".bmp",
-        ".ppm",
-        ".pgm",
-        ".avif",
-        ".heic",
-        ".heif",
+        ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm",
+        ".pnm", ".avif", ".heic", ".heif", ".hif",
     }
-)
+)  # fmt: skip
 MAX_PIXELS = 160_000_000
 
 # Named, because Pillow would hand a PostScript file called photo.jpg to Ghostscript.
@@ -65,6 +55,8 @@ def read_photo(path: PhotoPath, size: Size | None = None) -> Pixels:
     with _opened(path) as image:
         if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
             pixels = upright(_decode_jpeg(image, size), _orientation(image))
+        elif (deep := _deep_colour(image)) is not None:
+            pixels = deep
         else:
             pixels = _pixels_of(image)
     if size is None or pixels.shape[1::-1] == size:
@@ -158,11 +150,15 @@ def _decode_jpeg(image: ImageFile, least: Size | None) -> Array:
         if least and max(image.size) >= factor * max(least) and math.gcd(*image.size) % factor == 0:
             flags |= flag
             break
+    return _decode(image, flags)
+
+
+def _decode(image: ImageFile, flags: int) -> Array:
     assert image.fp is not None
     image.fp.seek(0)
     stored = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), flags)
     if stored is None:
-        raise OSError("the JPEG data is broken or cut short")
+        raise OSError(f"the {image.format} data is broken or cut short")
     return stored
 
 
@@ -186,18 +182,25 @@ def _pixels_of(image: Image.Image) -> Pixels:
         image.load()  # turns the picture upright, and drops the tag
     orientation = _orientation(image)
     if image.mode.startswith(("I", "F")):
-        stored = _eight_bits(np.asarray(image))
+        deep = np.asarray(image)  # Pillow would clip it to white
+        stored = eight_bits(deep, white_level(deep))
     else:
         stored = np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
     return upright(_three_channels(stored), orientation)
 
 
-def _eight_bits(grey: Array) -> Array:
-    """Pillow would clip deep greys to white. Laboratory cameras fill only 10 or 12 of a file's 16 bits."""
-    grey = np.nan_to_num(grey.astype(np.float32), posinf=0).clip(min=0)
-    peak = float(grey.max())
-    white = next((level for level in (1, 255, 1023, 4095, 65535) if peak <= level), peak)
-    return np.rint(grey * (255 / white)).astype(np.uint8)
+def _deep_colour(image: ImageFile) -> Array | None:
+    """Decode a colour picture of 16 bits a channel, of which Pillow would keep only the upper 8."""
+    deep = any(";16" in str(tile.args) or "65535" in str(tile.args) for tile in image.tile)
+    if not deep or image.mode not in ("RGB", "RGBA"):
+        return None
+    stored = _decode(image, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    if stored.dtype == np.uint8:
+        return None
+    # OpenCV turns a TIFF upright whatever it is told.
+    return upright(
+        eight_bits(stored, white_level(stored)), 1 if image.format == "TIFF" else _orientation(image)
+    )
 
 
 def _three_channels(pixels: Array) -> Pixels:

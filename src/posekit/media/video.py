@@ -1,5 +1,6 @@
 """Upright RGB frames, with their true times, from a video file or a network camera."""
 
+import time
 import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -12,11 +13,14 @@ from av.format import Flags
 from av.video.reformatter import VideoReformatter
 
 from posekit.core.errors import PosekitError
+from posekit.media.depth import eight_bits, white_level
 from posekit.media.frames import Frame
 from posekit.media.photos import check_size, upright
 
 _NETWORK_PATIENCE = 10.0
 _LEAST_STEP = 1e-4
+_UNSTAMPED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
+"""These carry no times, and FFmpeg would make some up at 25 frames a second."""
 _THREADED_FROM = 1_000_000
 """Pixels. Smaller frames decode in a fraction of the network's time, and threads would only disturb it."""
 # The EXIF orientation that turns a frame as a display matrix with these signs does.
@@ -33,7 +37,8 @@ def open_video(location: Path | str, name: object) -> InputContainer:
             # Absolute, or FFmpeg would read the start of 12:30.mp4 as a protocol.
             container = av.open(str(location.absolute()), "r")
         else:
-            container = av.open(location, "r", timeout=_NETWORK_PATIENCE)
+            # Guessing at the rate would hold the first frames back, and spoil their times of arrival.
+            container = av.open(location, "r", options={"fpsprobesize": "0"}, timeout=_NETWORK_PATIENCE)
     except av.FFmpegError as error:
         raise _unreadable(name, error.strerror) from None
     if not container.streams.video or _picture_stream(container).codec_context is None:
@@ -70,20 +75,52 @@ def video_frames(location: Path | str, name: object) -> Generator[Frame]:
         codec.thread_count = 0 if codec.width * codec.height >= _THREADED_FROM else 1
         faults: list[str] = []
         converter = VideoReformatter()
-        number = -1
-        for number, (frame, time) in enumerate(_timed(_decoded(container, faults), container)):
+        live = not isinstance(location, Path) and not container.duration
+        frames = _decoded(container, faults)
+        unstamped = live and container.format.name in _UNSTAMPED_FORMATS
+        number, white = -1, 0.0
+        for number, (frame, seconds) in enumerate(
+            _on_arrival(frames) if unstamped else _timed(frames, container)
+        ):
             if number == 0:
                 width, height = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
                 check_size(width, height, name)
                 orientation = _orientation(frame)
-            stored = converter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
-            yield Frame(upright(stored, orientation), number, time)
+            deep = _has_16_bit_samples(frame)
+            stored = converter.reformat(
+                frame, width, height, "rgb48le" if deep else "rgb24", threads=1
+            ).to_ndarray()
+            if deep:
+                white = max(white, white_level(stored))  # never lower again, or dark frames would flash
+                stored = eight_bits(stored, white)
+            yield Frame(upright(stored, orientation), number, seconds)
     if number < 0:
         raise _unreadable(name, "no frame of it can be decoded")
+    if live or (faults and not isinstance(location, Path)):
+        cause = f" ({faults[0]})" if faults else ""
+        raise PosekitError(
+            f"The stream from {name} broke off after {number + 1} frames{cause}. Check the connection."
+        )
     if faults:
         warnings.warn(
             f"{name} is damaged or cut short ({faults[0]}). {number + 1} frames were read.", stacklevel=1
         )
+
+
+def _has_16_bit_samples(frame: av.VideoFrame) -> bool:
+    """Only raw sensor values may fill a part of their range. YUV, and formats of 10 or 12 bits, state theirs."""
+    return frame.format.components[0].bits == 16 and not frame.format.name.startswith(
+        ("yuv", "p0", "p2", "p4")
+    )
+
+
+def _on_arrival(frames: Iterator[av.VideoFrame]) -> Iterator[tuple[av.VideoFrame, float]]:
+    start, previous = None, -_LEAST_STEP
+    for frame in frames:
+        now = time.perf_counter()
+        start = start or now
+        previous = max(now - start, previous + _LEAST_STEP)
+        yield frame, previous
 
 
 def _unreadable(name: object, cause: object) -> PosekitError:
@@ -138,15 +175,15 @@ def _timed(
         stamp = frame.dts if in_file_order else frame.pts
         if previous is None:
             origin = float(stamp * tick) if in_file_order and stamp else origin
-            time = 0.0 if stamp is None else float(stamp * tick) - origin
+            seconds = 0.0 if stamp is None else float(stamp * tick) - origin
         elif stamp is None:
-            time = previous + period
+            seconds = previous + period
         else:
             if float(stamp * tick) - origin < previous - 2 * period:  # joined recordings restart the clock
                 origin = float(stamp * tick) - previous - period
-            time = max(float(stamp * tick) - origin, previous + _LEAST_STEP)
-        previous = time
-        yield frame, time
+            seconds = max(float(stamp * tick) - origin, previous + _LEAST_STEP)
+        previous = seconds
+        yield frame, seconds
 
 
 def _orientation(frame: av.VideoFrame) -> int:

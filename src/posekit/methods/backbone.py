@@ -12,10 +12,8 @@ from torch.nn import functional
 
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size
-from posekit.methods.plugins import import_layer, names_class
-
-Pretrained = bool | Path
-"""Whether to download the backbone's published weights, or a local file that holds them."""
+from posekit.methods.method import Pretrained
+from posekit.methods.plugins import import_subclass, names_class
 
 # The classifier's weights are left over on purpose.
 logging.getLogger("timm.models._builder").addFilter(lambda line: "Unexpected keys" not in line.getMessage())
@@ -98,7 +96,7 @@ class Backbone(nn.Module):
 
 
 def _create_plugin(name: str, size: Size, pretrained: Pretrained) -> Any:
-    kind = import_layer(name, "backbone")
+    kind = import_subclass(name, nn.Module, "backbone")
     try:
         trunk: Any = kind()
         levels = zip(trunk.channels, trunk.strides, strict=True)

@@ -1,4 +1,4 @@
-"""What training, export and inference need of either method's network."""
+"""What training, export and inference need of a method's network."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -46,4 +46,4 @@ class PoseNetwork(nn.Module):
 
         Fine-tuning on another skeleton copies the rows whose labels match.
         """
-        raise NotImplementedError
+        return {}

@@ -26,6 +26,10 @@ def allow(packages: Iterable[str]) -> None:
     _allowed.update(package.partition(".")[0] for package in packages)
 
 
+def allowed_among(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.partition(".")[0] in _allowed]
+
+
 def import_plugin(name: str) -> Any:
     package = name.partition(".")[0]
     if package not in _allowed:
@@ -42,14 +46,18 @@ def import_plugin(name: str) -> Any:
         ) from error
 
 
-def import_layer(name: str, role: str) -> Any:
-    """The name may come from a model file, so nothing but a network layer is ever given out to be called."""
-    from torch import nn  # loading an ONNX file imports this module too
-
+def import_subclass(name: str, base: type, role: str) -> Any:
+    """The name may come from a model file, so nothing but a class of the expected kind is given out to be called."""
     kind = import_plugin(name)
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise PosekitError(f"The {role} {name} must be a subclass of torch.nn.Module.")
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        base_name = f"{base.__module__.replace('nn.modules.module', 'nn')}.{base.__name__}"
+        raise PosekitError(f"The {role} {name} must be a subclass of {base_name}.")
     return kind
+
+
+def dotted_name(value: Any) -> Any:
+    """Give a class's importable name, and anything else as it is."""
+    return f"{value.__module__}.{value.__qualname__}" if isinstance(value, type) else value
 
 
 def source_fingerprint(name: str) -> str:

@@ -48,15 +48,21 @@ def coco_ap(truth: Split, predictions: Predictions, threshold: float | None = No
     columns["PixelError"] = pixel_error(errors, counted)
     alike = joint_similarity(errors**2, truth.areas[:, None], np.asarray(truth.skeleton.sigmas))
     remarks = _remarks(truth, limit)
+    if (tied := len(predictions) - len(np.unique(predictions.score))) > len(predictions) / 2:
+        which = "all the poses have one score" if tied == len(predictions) - 1 else "most poses share a score"
+        remarks.append(f"{which}, so AP depends on their order in the file")
     if threshold is not None:
         kept = predictions.score >= threshold
         found = match_people(truth, predictions, pairs, oks * kept[pairs.pose], (FOUND,)) >= 0
         columns["Recall"] = percent(found, posed)
         empty = np.diff(truth.first_person) == 0
         columns["FalseAlarms"] = percent(np.isin(np.arange(len(truth)), predictions.photo[kept]), empty)
-        remarks.append(f"Recall and FalseAlarms at the model's threshold of {threshold:g}")
+        kept_pairs = Pairs.of(truth, predictions[kept])
+        at_threshold = _ApEvaluation(truth, predictions[kept], posed, kept_pairs, oks[kept[pairs.pose]])
+        columns["APKept"] = at_threshold.columns()["AP"]
+        remarks.append(f"Recall, FalseAlarms and APKept at the model's threshold of {threshold:g}")
     details = {**defined(columns), "per_joint": by_joint(truth.skeleton, percent(alike, counted, axis=0))}
-    return Score("coco", float(columns["AP"]), details, "; ".join(remarks))
+    return Score("coco", float(columns["AP"]), details, tuple(remarks))
 
 
 def _remarks(truth: Split, limit: int) -> list[str]:

@@ -1,5 +1,7 @@
 """Scoring by a metric's name."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from posekit.core.errors import PosekitError
@@ -24,5 +26,6 @@ def measure(metric: str, truth: Split, predictions: Predictions, threshold: floa
         score = {"mpii-ap": mpii_ap, "pckh": pckh, "pck": pck}[metric](truth, predictions)
     lacking = np.array(truth.skeleton.names)[truth.known_joints & ~predictions.known_joints]
     if len(lacking):
-        return score.noting(f"only the shared joints are scored, since the model lacks {', '.join(lacking)}")
+        remark = f"only the shared joints are scored, since the model lacks {', '.join(lacking)}"
+        return replace(score, conditions=(*score.conditions, remark))
     return score

@@ -32,7 +32,7 @@ def mpii_ap(truth: Split, predictions: Predictions) -> Score:
     if answered.any() and (answered != counted).any():
         details["ToolkitAP"] = float(np.nanmean(_per_joint(areas, answered)))
         protocol += ", counting the people of groups without predictions (ToolkitAP leaves them out)"
-    return Score("mpii-ap", value, {**details, "per_joint": by_joint(truth.skeleton, per_joint)}, protocol)
+    return Score("mpii-ap", value, {**details, "per_joint": by_joint(truth.skeleton, per_joint)}, (protocol,))
 
 
 def _true_joints(truth: Split, predictions: Predictions, counted: Array, detected: Array) -> Array:

@@ -80,4 +80,4 @@ def _score(
     columns["PixelError"] = pixel_error(errors, counted)
     details = {**defined(columns), "per_joint": by_joint(truth.skeleton, per_joint)}
     pairing = "the highest-scoring pose counts" if single else "poses matched to people by OKS"
-    return Score(metric, float(percent(hits, counted)), details, f"{rule}; {pairing}")
+    return Score(metric, float(percent(hits, counted)), details, (rule, pairing))

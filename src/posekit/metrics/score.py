@@ -1,6 +1,6 @@
 """The result of scoring."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,15 @@ class Score:
     """In percent."""
     details: dict[str, Any]
     """Numeric columns, and "per_joint" by joint name. What the labels leave undefined is absent."""
-    protocol: str
-    """What was measured, on which photos, and what the model was given."""
+    conditions: tuple[str, ...] = ()
+    """What the model was given, and how its poses were judged."""
+    scored_on: str = ""
+    """The photos, as in "COCO val2017 (5000 photos, 6352 people)"."""
+
+    @property
+    def protocol(self) -> str:
+        """The photos and the conditions, as one line to print."""
+        return "; ".join(filter(None, (self.scored_on, *self.conditions)))
 
     @property
     def headline(self) -> str:
@@ -31,11 +38,19 @@ class Score:
     def columns(self) -> dict[str, float]:
         return {name: value for name, value in self.details.items() if name != "per_joint"}
 
-    def noting(self, *remarks: str) -> "Score":
-        return replace(self, protocol="; ".join([self.protocol, *remarks]))
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"protocol": self.protocol}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Score":
+        if "scored_on" in stored:
+            scored_on, conditions = stored["scored_on"], stored["conditions"]
+        else:  # format 1 kept only the printed line
+            scored_on, *conditions = stored["protocol"].split("; ")
+        return cls(stored["metric"], stored["value"], stored["details"], tuple(conditions), scored_on)
 
     def to_json(self) -> str:
-        return orjson.dumps(asdict(self)).decode()
+        return orjson.dumps(self.to_dict()).decode()
 
 
 def percent(hits: Array, counted: Array, axis: int | None = None) -> Array:

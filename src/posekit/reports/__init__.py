@@ -1,1 +1,1 @@
-"""Tables, plots, error analysis and contact sheets."""
+"""The error report and the contact sheet."""

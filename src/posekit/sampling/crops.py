@@ -1,4 +1,4 @@
-"""Samples for MPN: one person in the middle of each."""
+"""Samples for a refiner: one person in the middle of each."""
 
 import random
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from posekit.datasets.dataset import Split
 from posekit.sampling.people import People
 from posekit.sampling.sample import ABSENT
 from posekit.sampling.samples import Samples
-from posekit.sampling.tiles import Layout, Tile
+from posekit.sampling.tiles import BatchLayout, Tile
 
 MARGIN = 1.25
 """Round the box, as at test time."""
@@ -21,6 +21,8 @@ HALF_BODY_JOINTS = 8
 
 
 class Crops(Samples):
+    unused_augmentations = frozenset({"person_size", "mosaic", "crop"})
+
     def items_of(self, source: int) -> Array:
         return np.flatnonzero(self.posed[source])
 
@@ -45,7 +47,7 @@ class Crops(Samples):
         matrix = self.options.draw_matrix(rng, box_centres(box).tolist(), zoom, self.size, self.skeleton)
         yield Tile(source, photo, slice(item, item + (empty is None)), (0, 0, *self.size), matrix)
 
-    def labels(self, layout: Layout, people: People, trusted: Array) -> People:
+    def labels(self, layout: BatchLayout, people: People, trusted: Array) -> People:
         batch = people.padded((layout.count, 1), (layout.picture_of_person, 0), slice(None))
         batch.state[np.bincount(layout.picture_of_person, minlength=layout.count) == 0] = ABSENT
         return batch

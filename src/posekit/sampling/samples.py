@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,16 +15,25 @@ from posekit.sampling.colour import Recolour
 from posekit.sampling.people import People, PeopleTable
 from posekit.sampling.photos import TrainingPhotos
 from posekit.sampling.sample import MASK_STRIDE, Sample
-from posekit.sampling.tiles import Layout, Tile
+from posekit.sampling.tiles import BatchLayout, Tile
 
 
 class Samples:
-    """An item is a photo for PPN and a person for MPN. An epoch shows each `repeats` times."""
+    """An item is a photo for a finder and a person for a refiner. An epoch shows each `repeats` times."""
+
+    unused_augmentations: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(
-        self, splits: Sequence[Split], repeats: Sequence[int], size: Size, options: Augmentation, seed: int
+        self,
+        splits: Sequence[Split],
+        repeats: Sequence[int],
+        size: Size,
+        options: Augmentation,
+        seed: int,
+        fixed_size: bool = False,
     ) -> None:
         self.splits, self.size, self.options, self.seed = splits, size, options, seed
+        self.fixed_size = fixed_size
         self.skeleton = splits[0].skeleton
         self.posed = [split.posed for split in splits]
         items = [np.tile(self.items_of(source), times) for source, times in enumerate(repeats)]
@@ -47,7 +57,7 @@ class Samples:
         """Tiles that cover the picture of sample `number`."""
         raise NotImplementedError
 
-    def labels(self, layout: Layout, people: People, trusted: Array) -> People:
+    def labels(self, layout: BatchLayout, people: People, trusted: Array) -> People:
         """Give the `people` of the layout their rows in the batch, and clear `trusted` where it is not."""
         raise NotImplementedError
 
@@ -61,7 +71,7 @@ class Samples:
         width, height = self.picture
         images = np.empty((len(numbers), height, width, 3), np.uint8)
         pictures = [self._draw(number, image) for number, image in zip(numbers, images, strict=True)]
-        layout = Layout(pictures, self.people.first_row)
+        layout = BatchLayout(pictures, self.people.first_row)
         owners = layout.tile_of_person
         people = self.people.in_view(layout.rows, layout.matrices[owners], layout.views[owners] - 0.5)
         trusted = np.ones((len(numbers), height // MASK_STRIDE, width // MASK_STRIDE), np.uint8)

@@ -1,4 +1,4 @@
-"""Samples for PPN: whole scenes, alone or packed into a mosaic."""
+"""Samples for a finder: whole scenes, alone or packed into a mosaic."""
 
 import math
 import random
@@ -15,7 +15,7 @@ from posekit.sampling.people import People
 from posekit.sampling.photos import RECENT
 from posekit.sampling.sample import LABELLED, MASK_STRIDE
 from posekit.sampling.samples import Samples
-from posekit.sampling.tiles import Layout, Region, Tile
+from posekit.sampling.tiles import BatchLayout, Region, Tile
 
 LARGEST_ZOOM = 3.0
 """Past this, a small person blown up to a chosen size is only a blur."""
@@ -26,6 +26,8 @@ MPII_HEIGHT_PER_HEAD_SIZE = 8.0
 
 
 class Scenes(Samples):
+    unused_augmentations = frozenset({"half_body"})
+
     def items_of(self, source: int) -> Array:
         return np.arange(len(self.splits[source]))
 
@@ -41,6 +43,8 @@ class Scenes(Samples):
     def picture(self) -> Size:
         """Whole photos get the shape that most of them fit, as in prediction, so no step goes on padding."""
         options, side = self.options, max(self.size)
+        if self.fixed_size:
+            return side, side
         if options.crop or options.person_size or options.mosaic:
             return (options.crop or side,) * 2
         photos = np.concatenate([split.sizes / split.sizes.max(1, keepdims=True) for split in self.splits])
@@ -102,7 +106,7 @@ class Scenes(Samples):
             y -= max(box_height - min(room, self.picture[1]) / zoom, 0) * rng.uniform(0.2, 0.7)
         return [x, y], zoom
 
-    def labels(self, layout: Layout, people: People, trusted: Array) -> People:
+    def labels(self, layout: BatchLayout, people: People, trusted: Array) -> People:
         table, rows, pictures = self.people, layout.rows, layout.picture_of_person
         # A hand at the edge of a crop is too little to call a person, but it is no background either.
         kept = table.posed[rows] & (4 * (people.state == LABELLED).sum(1) > table.joint_counts[rows])
@@ -114,7 +118,7 @@ class Scenes(Samples):
             _paint(trusted[picture], box, 0, 0.0, [0, 0, *self.picture])
         return people.padded((layout.count, self.rows), (pictures[kept], places[kept]), kept)
 
-    def _mask_bystanders(self, layout: Layout, boxes: Array, owners: Array, trusted: Array) -> None:
+    def _mask_bystanders(self, layout: BatchLayout, boxes: Array, owners: Array, trusted: Array) -> None:
         """Where not everyone has a label, a photo is trusted only around those who do."""
         for number, tile in enumerate(layout.tiles):
             split = self.splits[tile.source]

@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     """From the photo to the region's own pixels."""
 
 
-class Layout:
+class BatchLayout:
     """A batch's tiles as arrays, so that one round of array operations labels them all."""
 
     def __init__(self, pictures: Sequence[Sequence[Tile]], first_rows: Sequence[int]) -> None:

@@ -1,1 +1,1 @@
-"""Lightning modules, callbacks and the run folder."""
+"""From a Hydra config to a run: its identity and folder, its processes, and sweeps."""

@@ -1,155 +1,206 @@
-"""What happens between steps: keeping time, logging, saving, validating and stopping."""
+"""The callbacks of `posekit train`. `run.py` lists them in the order that they rely on."""
 
 import math
+import sys
 import time
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from pytorch_lightning.callbacks import Timer
 
 from posekit.core.errors import PosekitError
-from posekit.metrics.score import Score
-from posekit.training.config import flattened
-from posekit.training.console import console
-from posekit.training.loggers import Journal
-from posekit.training.module import PoseModule
+from posekit.training.length import Length
 from posekit.training.ranks import Ranks
 from posekit.training.run_folder import RunFolder
 from posekit.training.signals import Interrupted, StopRequest
-from posekit.training.validation import scoring_protocol, settle_threshold, validate
 
 GPU_STRIDE = 10
 """Looking at a loss makes a GPU wait, so there it is done only every so many steps."""
+NEVER = sys.maxsize
 
 
-class Conductor(Callback):
-    """One callback, since the order matters: no step is saved before its loss is known to be finite."""
+class StepCallback(Callback):
+    """Acts after each optimiser step, and so not in the middle of accumulated batches."""
 
-    def __init__(self, folder: RunFolder, journal: Journal | None, stop: StopRequest, ranks: Ranks) -> None:
-        """Only rank 0 has a journal."""
-        self.folder, self.journal, self.stop, self.ranks = folder, journal, stop, ranks
-        self.score: Score | None = None
-        self.bar = Progress(
-            TextColumn("training"),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeRemainingColumn(),
-            TextColumn("{task.description}", markup=False),
-            console=console,
-            transient=True,
+    _step = 0
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, batch_idx: int) -> None:
+        self._step = trainer.global_step
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if trainer.global_step != self._step:
+            self.on_step_end(trainer, module)
+
+    def on_step_end(self, trainer: Trainer, module: Any) -> None:
+        raise NotImplementedError
+
+
+class SeedEachBatch(Callback):
+    """Seeds a backbone's dropout, so that on a CPU a resumed run draws what an unbroken one would."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, batch_idx: int) -> None:
+        number = (
+            trainer.global_step * trainer.accumulate_grad_batches
+            + batch_idx % trainer.accumulate_grad_batches
         )
+        torch.default_generator.manual_seed(hash((self.seed, number, trainer.global_rank)))
+
+
+class TrainingTimer(StepCallback, Timer):
+    """Counts the time of training alone, across resumes and alike on all ranks, and ends the run."""
+
+    def __init__(self, length: Length, samples_per_step: int, ranks: Ranks) -> None:
+        Timer.__init__(self, timedelta(minutes=length.minutes) if length.minutes else None, verbose=False)
+        self.length, self.samples_per_step, self.ranks = length, samples_per_step, ranks
+        self.seconds = self.samples_per_second = self.progress = 0.0
+        self._clock: float | None = None
+
+    def time_elapsed(self, stage: str = "train") -> float:
+        return self.seconds
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self.options = module.plan.config.trainer
-        self.every = module.plan.config.logger.every
-        self.validated = int(module.progress * self.options.validations)
-        self.saved_at = self.logged_at = module.seconds
-        self.saved_step = self.logged_step = trainer.global_step
-        self.clock: float | None = None
-        self.task = self.bar.add_task("", total=1.0, completed=module.progress)
-        if self.journal:
-            self.journal.rewind(trainer.global_step)
-            if self.options.progress and console.is_terminal:
-                self.bar.start()
+        self.progress = self.length.progress(trainer.global_step, self.seconds)
+        self._window_start = (trainer.global_step + 1, self.seconds)
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        step, length = trainer.global_step, module.plan.length
-        if (
-            module.device.type != "cpu"
-            and step % GPU_STRIDE
-            and step != length.steps
-            and self.clock is not None
-        ):
+    def on_step_end(self, trainer: Trainer, module: Any) -> None:
+        # The first step is left out: it starts workers, compiles and records graphs.
+        now, step = time.monotonic(), trainer.global_step
+        elapsed, self._clock = now - (self._clock or now), now
+        self.seconds += self.ranks.largest(round(elapsed * 1e6)) / 1e6
+        self.progress = self.length.progress(step, self.seconds)
+        trainer.should_stop |= self.progress >= 1
+
+        first_step, first_seconds = self._window_start
+        if self.seconds > first_seconds:
+            self.samples_per_second = (
+                (step - first_step) * self.samples_per_step / (self.seconds - first_seconds)
+            )
+        if step - first_step >= trainer.log_every_n_steps:  # type: ignore[attr-defined]
+            self._window_start = (step, self.seconds)
+        module.log_dict(
+            {"train/samples_per_second": self.samples_per_second, "train/minutes": self.seconds / 60}
+        )
+
+    def on_validation_start(self, trainer: Trainer, module: Any) -> None:
+        self._paused_at = time.monotonic()
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        if self._clock is not None:
+            self._clock += time.monotonic() - self._paused_at
+
+    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(seconds=self.seconds, finished=trainer.should_stop)
+
+    def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        self.seconds = checkpoint["seconds"]
+
+
+class FiniteLoss(Callback):
+    """Stops the run when its loss is not finite, before that step can be saved."""
+
+    def __init__(self, folder: RunFolder, ranks: Ranks) -> None:
+        self.folder, self.ranks = folder, ranks
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if module.device.type != "cpu" and trainer.global_step % GPU_STRIDE:
             return
-        terms = self._agree(trainer, module)
-        if not math.isfinite(sum(terms.values())):
-            broken = ", ".join(name for name, value in terms.items() if not math.isfinite(value))
-            raise self._diverged(f"the loss ({broken}) is not finite at step {step}")
-        finished = module.progress >= 1
-        if step // self.every > self.logged_step // self.every or finished:
-            self._log(module, terms)
-        if finished or module.seconds - self.saved_at >= 60 * self.options.save_minutes:
+        if self.ranks.largest(not math.isfinite(outputs["loss"].item())):
+            terms: Mapping[str, torch.Tensor] = trainer.callback_metrics
+            broken = [
+                name[5:] for name, value in terms.items() if name.startswith("loss/") and not value.isfinite()
+            ]
+            named = f" ({', '.join(name for name in broken if name != 'total')})" if broken else ""
+            raise diverged(f"the loss{named} is not finite at step {trainer.global_step}", self.folder)
+
+
+class EvenValidations(StepCallback):
+    """Spreads a number of validations over a run of steps or of minutes. The last scores the final weights."""
+
+    def __init__(self, count: int, timer: TrainingTimer) -> None:
+        self.count, self.timer = count, timer
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self._done = int(self.timer.progress * self.count)
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, batch_idx: int) -> None:
+        super().on_train_batch_start(trainer, module, batch, batch_idx)
+        trainer.val_check_batch = NEVER
+
+    def on_step_end(self, trainer: Trainer, module: Any) -> None:
+        if (due := int(self.timer.progress * self.count)) > self._done:
+            self._done, trainer.val_check_batch = due, 1
+
+
+class SaveLast(StepCallback):
+    """Saves last.ckpt every few minutes, before each validation, at the end, and when the run must stop."""
+
+    def __init__(
+        self, folder: RunFolder, minutes: float, timer: TrainingTimer, stop: StopRequest, ranks: Ranks
+    ) -> None:
+        self.folder, self.minutes, self.timer, self.stop, self.ranks = folder, minutes, timer, stop, ranks
+        self._signal = 0
+        self._between_steps = False
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self._saved, self._saved_at = (trainer.global_step, False), self.timer.seconds
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, batch_idx: int) -> None:
+        self._raise_if_stopped(trainer)  # only now, so that the last step has been logged
+        self._between_steps = False
+        super().on_train_batch_start(trainer, module, batch, batch_idx)
+
+    def on_step_end(self, trainer: Trainer, module: Any) -> None:
+        self._signal, self._between_steps = self.ranks.largest(self.stop.signal), True
+        is_due = self.timer.seconds - self._saved_at >= 60 * self.minutes
+        if self._signal or is_due or trainer.should_stop or trainer.val_check_batch == 1:
             self._save(trainer, module)
-        due = finished or int(module.progress * self.options.validations) > self.validated
-        if self.signal or (due and not self._validate(module)):
+
+    def on_validation_batch_start(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:
+        if self._between_steps and (signal := self.ranks.largest(self.stop.signal)):
+            self._signal = signal
             self._save(trainer, module)
-            raise Interrupted(self.signal or self._largest(self.stop.signal)[0], step)
-        trainer.should_stop = finished
-        self.clock = time.monotonic()
+            self._raise_if_stopped(trainer)
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        self._close_bar()
+        trainer.should_stop = True  # whatever ended the run, such as EarlyStopping, it has finished
+        self._save(trainer, module)
 
     def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        self._close_bar()
+        """Keep the weights when a loader or a validation fails. With several ranks, the others can't join in."""
+        if self._between_steps and self.ranks.count == 1 and not isinstance(exception, Interrupted):
+            self._save(trainer, module)
 
-    def _close_bar(self) -> None:
-        if self.bar.live.is_started:  # or Rich would print an empty line
-            self.bar.stop()
+    def _raise_if_stopped(self, trainer: Trainer) -> None:
+        if self._signal:
+            raise Interrupted(self._signal, trainer.global_step)
 
-    def _validate(self, module: PoseModule) -> bool:
-        """False if a stop signal cut it short."""
-        self.validated = int(module.progress * self.options.validations)
-        self._settle_weights(module)
-        protocol = scoring_protocol(module.plan, module.spec, module.network, module.device)
-        self.score = score = validate(protocol, self.ranks, self.folder.picture, lambda: self.stop.signal)
-        if score and self.journal:
-            self.journal.log_score(module.global_step, score)
-            when = f"step {module.global_step:,}, {module.seconds / 60:.1f} min"
-            console.print(f"{when}: {score.headline}")
-        return score is not None
-
-    def _agree(self, trainer: Trainer, module: PoseModule) -> dict[str, float]:
-        """All ranks get the same losses, time and stop signal, so that they all act alike."""
-        terms = trainer.strategy.reduce(torch.stack(list(module.terms.values())).float()).tolist()
-        # The first step is left out of the time: it starts workers and records graphs.
-        elapsed = 0.0 if self.clock is None else time.monotonic() - self.clock
-        microseconds, self.signal = self._largest(round(elapsed * 1e6), self.stop.signal)
-        module.seconds += microseconds / 1e6
-        return dict(zip(module.terms, terms, strict=True))
-
-    def _largest(self, *values: int) -> list[int]:
-        """Of each value, over the ranks."""
-        shared = torch.tensor(values)
-        if self.ranks.count > 1:
-            torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX, self.ranks.group)
-        return shared.tolist()
-
-    def _log(self, module: PoseModule, terms: dict[str, float]) -> None:
-        step, loss = module.global_step, sum(terms.values())
-        samples = (step - self.logged_step) * module.plan.config.batch_size
-        speed = samples / (module.seconds - self.logged_at) if module.seconds > self.logged_at else 0.0
-        self.logged_step, self.logged_at = step, module.seconds
-        self.bar.update(
-            self.task, completed=module.progress, description=f"loss {loss:.3f}, {speed:.0f} samples/s"
-        )
-        if self.journal:
-            values = {"lr": module.rate, "samples_per_second": speed, "minutes": module.seconds / 60}
-            self.journal.log(
-                step, {**flattened({"total": loss, **terms}, "loss/"), **flattened(values, "train/")}
-            )
-
-    def _save(self, trainer: Trainer, module: PoseModule) -> None:
-        if self.saved_step == trainer.global_step:
+    def _save(self, trainer: Trainer, module: Any) -> None:
+        state = (trainer.global_step, trainer.should_stop)
+        if state == self._saved:
             return
-        self._settle_weights(module)
-        if module.progress >= 1 and module.plan.config.threshold == "auto":
-            settle_threshold(module)
-        trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
-        self.saved_at, self.saved_step = module.seconds, trainer.global_step
+        self._saved, self._saved_at = state, self.timer.seconds
+        module.synchronise_buffers()
+        if not torch.stack(
+            [tensor.isfinite().all() for tensor in module.network.state_dict().values()]
+        ).all():
+            raise diverged(f"the weights are not finite at step {trainer.global_step}", self.folder)
+        try:
+            if trainer.should_stop or trainer.val_check_batch == 1:
+                module.calibrate_threshold()
+        finally:  # calibration reads photos, which may have gone
+            trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
 
-    def _settle_weights(self, module: PoseModule) -> None:
-        """Each rank's batch norms have seen their own last batch. Rank 0's are the ones that are saved."""
-        if self.ranks.count > 1:
-            for buffer in module.buffers():
-                shared = buffer.contiguous()
-                torch.distributed.broadcast(shared, 0)
-                if shared is not buffer:
-                    buffer.copy_(shared)
-        if not torch.stack([tensor.isfinite().all() for tensor in module.live.state_dict().values()]).all():
-            raise self._diverged(f"the weights are not finite at step {module.global_step}")
 
-    def _diverged(self, cause: str) -> PosekitError:
-        kept = f" {self.folder.checkpoint} is the last good save." if self.folder.checkpoint.exists() else ""
-        return PosekitError(f"Training diverged: {cause}. Try a lower optimizer.lr.{kept}")
+def diverged(cause: str, folder: RunFolder) -> PosekitError:
+    kept = f" {folder.checkpoint} is the last good save." if folder.checkpoint.exists() else ""
+    return PosekitError(f"Training diverged: {cause}. Try a lower optimizer.lr.{kept}")

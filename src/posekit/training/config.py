@@ -1,52 +1,71 @@
-"""Composing a config from conf/ and a command's overrides."""
+"""Composing a config from conf/, a user's own config folder and a command's overrides.
+
+`hydra.main` would read the command line itself and exit on an error, so this drives Hydra's own class.
+That class is internal, which is why pyproject.toml bounds Hydra's version.
+"""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
+from hydra._internal.hydra import Hydra
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, OverrideParseException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from posekit.core.errors import PosekitError
+from posekit.core.options import option_values
+from posekit.core.shipped import shipped_folder
+from posekit.methods.registry import BUILT_IN
+from posekit.sampling.augmentation import Augmentation
 
-_OPEN_SECTIONS = ("model.", "augment.", "hydra", "experiment")
-"""Where `+key=` makes sense: conf/ doesn't list every option of a method."""
+RENAMED = {"optimizer.average": "optimizer.ema", "trainer.num_nodes": "trainer.nodes"}
+"""Other names that an override may use for a key."""
+_OPEN_SECTIONS = ("model.", "augment.", "trainer.", "callbacks.", "data.source")
+"""Where `+key=` makes sense, since conf/ can't list the options of Lightning or of a user's classes."""
+_EXTRAS = {"hydra/launcher/submitit": "slurm", "hydra/sweeper/optuna": "optuna"}
 
 
-def shipped_folder(name: str) -> Path:
-    """A wheel holds conf/ and experiments/ inside the package; a checkout has them at its root."""
-    package = Path(__file__).resolve().parents[1]
-    return package / name if (package / name).is_dir() else package.parents[1] / name
-
-
-def compose_config(overrides: Sequence[str]) -> DictConfig:
-    with composing(overrides):
+def compose_config(overrides: Sequence[str], config_dir: Path | None = None) -> DictConfig:
+    """Compose the config of one job."""
+    with composing(overrides, config_dir):
         for override in OverridesParser.create().parse_overrides(list(overrides)):
             if override.is_sweep_override():
                 raise PosekitError(
                     f"{override.input_line} gives several values. Add -m to run one job for each, "
                     "or write a list as [a,b]."
                 )
-        try:
-            return compose("config", list(overrides))
-        except ValueError as error:  # such as logger=null
-            raise PosekitError(f"Bad override: {error}.") from error
+        return compose("config", for_hydra(overrides))
+
+
+def asks_for_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> bool:
+    """Say whether an override or an experiment file sets `hydra.mode` to MULTIRUN."""
+    with composing(overrides, config_dir) as hydra:
+        return hydra.get_mode("config", for_hydra(overrides)) == RunMode.MULTIRUN
 
 
 @contextmanager
-def composing(overrides: Sequence[str]) -> Iterator[None]:
-    """Hydra, set up on conf/, with its complaints about these overrides put plainly."""
-    with initialize_config_dir(str(shipped_folder("conf")), job_name="posekit", version_base="1.3"):
+def composing(overrides: Sequence[str], config_dir: Path | None = None) -> Iterator[Hydra]:
+    """Set Hydra up on conf/, and put its complaints about these overrides plainly."""
+    if config_dir is not None and not config_dir.is_dir():
+        raise PosekitError(f"--config-dir names {config_dir}, which is no folder.")
+    _store_options()
+    with _own_hydra(config_dir) as hydra:
         try:
-            for override in overrides:
-                if override.startswith("+") and not key_of(override).startswith(_OPEN_SECTIONS):
-                    _require_setting(key_of(override))  # it would be added, and never read
-            yield
+            for override in for_hydra(overrides):
+                key = key_of(override)
+                if override.startswith("+") and not key.startswith((*_OPEN_SECTIONS, "hydra")):
+                    _require_setting(key, hydra)  # it would be added, and never read
+            yield hydra
         except OverrideParseException as error:
             raise PosekitError(
                 f"Can't read the override {error.override!r}. Write key=value, and give paths with "
@@ -54,36 +73,86 @@ def composing(overrides: Sequence[str]) -> Iterator[None]:
             ) from error
         except (HydraException, OmegaConfBaseException) as error:
             cause = str(error).partition("Config search path")[0].strip()
-            if "hydra/launcher/submitit" in cause:
-                raise PosekitError("Slurm needs: pip install hydra-submitit-launcher") from error
-            for key in map(key_of, overrides):
+            for plugin, extra in _EXTRAS.items():
+                if f"'{plugin}" in cause:
+                    raise PosekitError(
+                        f"That needs an extra. In posekit's folder, run: pip install '.[{extra}]'"
+                    ) from error
+            for key in map(key_of, for_hydra(overrides)):
                 if cause.startswith(f"Could not override '{key}'.\nTo append"):
-                    _require_setting(key)
+                    _require_setting(key, hydra)
             raise PosekitError(f"Bad override: {cause}") from error
+        except ValueError as error:
+            if "Config group override" not in str(error):  # such as logger=null
+                raise
+            raise PosekitError(f"Bad override: {error}.") from error
+
+
+def for_hydra(overrides: Sequence[str]) -> list[str]:
+    """Use each key's present name, and let `+key=` set an option whether or not the config lists it."""
+    adapted = []
+    for override in overrides:
+        key = key_of(override)
+        override, key = override.replace(key, RENAMED.get(key, key), 1), RENAMED.get(key, key)
+        adapted.append(
+            f"++{override.lstrip('+')}"
+            if override[:1] == "+" and key.startswith(_OPEN_SECTIONS)
+            else override
+        )
+    return adapted
 
 
 def key_of(override: str) -> str:
     return override.lstrip("+~").partition("=")[0]
 
 
-def _require_setting(key: str) -> None:
-    known = list(flattened(plain(compose("config"))))
-    if any(f"{name}.".startswith(f"{key}.") for name in known):
-        return
-    close = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known)
-    hint = f"Did you mean {' or '.join(close)}?" if close else f"{shipped_folder('conf')} has them all."
-    if key.startswith(_OPEN_SECTIONS):
-        hint += f" An option that conf/ leaves out is set with +{key}=."
-    raise PosekitError(f"This config has no setting {key}. {hint}")
-
-
 def plain(node: DictConfig) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(node, resolve=True))
 
 
-def flattened(nested: Mapping[str, Any], prefix: str = "", joint: str = ".") -> dict[str, Any]:
+def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in nested.items():
         key = f"{prefix}{name}"
-        flat |= flattened(value, key + joint, joint) if isinstance(value, Mapping) else {key: value}
+        flat |= flattened(value, f"{key}.") if isinstance(value, Mapping) else {key: value}
     return flat
+
+
+@contextmanager
+def _own_hydra(config_dir: Path | None) -> Iterator[Hydra]:
+    """The caller may be a Hydra program, whose own Hydra is put back afterwards."""
+    outer, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+    try:
+        with initialize_config_dir(str(shipped_folder("conf")), job_name="posekit", version_base="1.3"):
+            hydra = cast(Hydra, GlobalHydra.instance().hydra)
+            if config_dir is not None:
+                search_path = hydra.config_loader.get_search_path()
+                search_path.prepend(
+                    "command-line", f"file://{config_dir.absolute()}", SearchPathQuery("schema")
+                )
+                GlobalHydra.instance().clear()
+                hydra = Hydra.create_main_hydra2("posekit", search_path)
+            yield hydra
+    finally:
+        GlobalHydra.instance().hydra = outer
+
+
+def _store_options() -> None:
+    """Let conf/ start from the defaults whose home is a dataclass: each method's options, and the augmentation."""
+    store = partial(ConfigStore.instance().store, group="options", package="_global_")
+    for name, method in BUILT_IN.items():
+        kinds = {"architecture": method.Architecture, "loss": method.Loss, "decoding": method.Decoding}
+        model = {section: option_values(kind()) for section, kind in kinds.items()}
+        store(name, {"model": model})
+    store("augment", {"augment": option_values(Augmentation())})
+
+
+def _require_setting(key: str, hydra: Hydra) -> None:
+    known = list(flattened(plain(compose("config"))))
+    if key in hydra.list_all_config_groups() or any(f"{name}.".startswith(f"{key}.") for name in known):
+        return
+    close = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known)
+    hint = f"Did you mean {' or '.join(close)}?" if close else "`posekit train --cfg job` shows them all."
+    if key.startswith(_OPEN_SECTIONS):
+        hint += f" An option that the config leaves out, such as a Trainer's argument, is set with +{key}=."
+    raise PosekitError(f"This config has no setting {key}. {hint}")

@@ -1,5 +1,6 @@
 """Running the jobs of a sweep: one, or several side by side. Torch is imported only by who trains."""
 
+import math
 import os
 import traceback
 from collections.abc import Iterator
@@ -20,6 +21,11 @@ class Outcome:
     overrides: tuple[str, ...]
     summary: str
     failed: bool = False
+    score: float = math.nan
+
+    def __float__(self) -> float:
+        """The job's result for a sweeper that optimises. Optuna takes NaN for a failed trial."""
+        return self.score
 
     def __str__(self) -> str:
         return f"FAILED: {self.summary}" if self.failed else self.summary
@@ -40,7 +46,7 @@ def run_job(config: DictConfig, request: Request) -> Outcome:
         return Outcome(
             request.overrides, (str(error) if known else repr(error)).partition("\n")[0], failed=True
         )
-    return Outcome(request.overrides, f"{run.score.headline} in {run.folder}")
+    return Outcome(request.overrides, f"{run.score.headline} in {run.folder}", score=run.score.value)
 
 
 class SideBySide:

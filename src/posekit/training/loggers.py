@@ -1,127 +1,131 @@
-"""Where a run's figures go: always metrics.csv, and wandb unless it is switched off."""
+"""Where a run's figures go: always metrics.csv, and wandb or TensorBoard as the config says."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omegaconf import DictConfig
+from pytorch_lightning.loggers import Logger, TensorBoardLogger, WandbLogger
 
 from posekit.core.errors import PosekitError
+from posekit.core.files import reporting_write_errors, write_text
 from posekit.metrics.score import Score
 from posekit.training.config import flattened, plain
 from posekit.training.console import console
+from posekit.training.naming import variant_name
 from posekit.training.run_folder import RunFolder
+from posekit.training.wandb_runs import wandb_run
 
 if TYPE_CHECKING:
     from posekit.training.plan import Plan
 
+CurrentStep = Callable[[], int]
+"""Gives the optimiser steps done. Lightning's own count for loggers falls one behind at every resume."""
 
-class Journal:
+
+class MetricsFileLogger(Logger):
     """metrics.csv has a row for each step, name and value, so that resuming only ever appends."""
 
-    def __init__(self, folder: RunFolder, run: Any) -> None:
-        self.folder, self.wandb = folder, run
+    def __init__(self, file: Path, current_step: CurrentStep) -> None:
+        super().__init__()
+        self.file, self.current_step = file, current_step
+
+    # These three put a ModelCheckpoint's files into the run's folder.
+    @property
+    def save_dir(self) -> str:
+        return str(self.file.parent)
+
+    @property
+    def name(self) -> str:
+        return ""
+
+    @property
+    def version(self) -> str:
+        return ""
 
     def rewind(self, step: int) -> None:
         """Forget what was logged after the save from which the run goes on."""
-        file = self.folder.metrics
-        lines = file.read_text("utf-8", "replace").splitlines(keepends=True) if file.exists() else []
+        lines = (
+            self.file.read_text("utf-8", "replace").splitlines(keepends=True) if self.file.exists() else []
+        )
         logged = ((line.partition(",")[0], line) for line in lines if line.endswith("\n"))
         kept = [line for at, line in logged if at.isdecimal() and int(at) <= step]
-        self.folder.write(file.name, "step,name,value\n" + "".join(kept))
+        write_text(self.file, "step,name,value\n" + "".join(kept))
 
-    def log(self, step: int, values: Mapping[str, float]) -> None:
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """config.yaml has them."""
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        rows = [(self.current_step(), name, value) for name, value in metrics.items()]
+        with reporting_write_errors(self.file), self.file.open("a", newline="", encoding="utf-8") as stream:
+            csv.writer(stream, lineterminator="\n").writerows(rows)
+
+
+class WandbRunLogger(WandbLogger):
+    """Outlives wandb's own process, which Slurm's SIGTERM ends just before the save that matters most."""
+
+    def __init__(self, run: Any, current_step: CurrentStep) -> None:
+        super().__init__(experiment=run)
+        self.run, self.current_step, self.stopped = run, current_step, False
+        # wandb drops a row with a lower step of its own, and a resumed run repeats some.
+        run.define_metric("*", step_metric="step")
+
+    def log_hyperparams(self, params: Any) -> None:
+        """The run has the whole config already."""
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        self._try(lambda: self.run.log({"step": self.current_step(), **metrics}))
+
+    def log_score(self, score: Score, overlays: Path | None) -> None:
+        """Add what a number can't show: a table of the joints, the overlays and the protocol."""
+        import wandb
+
+        def log() -> None:
+            joints = wandb.Table(
+                ["joint", "score"], [list(row) for row in score.details.get("per_joint", {}).items()]
+            )
+            pictures = {"val/overlays": wandb.Image(str(overlays))} if overlays else {}
+            self.run.log({"step": self.current_step(), "val/joints": joints, **pictures})
+            self.run.summary.update({"metric": score.metric, "protocol": score.protocol})
+
+        self._try(log)
+
+    def log_checkpoint(self, file: Path) -> None:
+        self._try(lambda: self.run.log_artifact(str(file), f"model-{self.run.id}", "model"))
+
+    def finalize(self, status: str) -> None:
+        """`wandb_run` finishes the run."""
+
+    def _try(self, work: Callable[[], object]) -> None:
         try:
-            with self.folder.metrics.open("a", newline="", encoding="utf-8") as stream:
-                csv.writer(stream, lineterminator="\n").writerows((step, *entry) for entry in values.items())
-        except OSError as error:
-            raise PosekitError(f"Could not write {self.folder.metrics}: {error.strerror}.") from error
-        if self.wandb:
-            with self._sparing_the_run():
-                self.wandb.log({"step": step, **values})
-
-    def log_score(self, step: int, score: Score, to_file: bool = True) -> None:
-        values = flattened({"score": score.value, **score.details}, "val/", "/")
-        if to_file:
-            self.log(step, values)
-        if self.wandb:
-            import wandb
-
-            with self._sparing_the_run():
-                rest = {"val/overlays": wandb.Image(str(self.folder.picture))} if to_file else values
-                self.wandb.log({"step": step, **rest})
-                self.wandb.summary.update({"metric": score.metric, "protocol": score.protocol})
-
-    @contextmanager
-    def _sparing_the_run(self) -> Iterator[None]:
-        """Slurm's SIGTERM also ends wandb's own process, just before the save that matters most."""
-        try:
-            yield
+            if not self.stopped:
+                work()
         except Exception as error:
-            self.wandb = None
+            self.stopped = True
             console.print(f"wandb has stopped ({error!r}). The run goes on, and logs to metrics.csv.")
 
 
 @contextmanager
-def open_journal(folder: RunFolder, plan: "Plan") -> Iterator[Journal]:
+def open_loggers(folder: RunFolder, plan: "Plan", current_step: CurrentStep) -> Iterator[list[Logger]]:
     """A job that is resumed has the same id, and so continues its wandb run."""
-    config = plan.config
-    with _wandb_run(
+    config, record = plan.config, folder.record
+    loggers: list[Logger] = [MetricsFileLogger(folder.metrics, current_step)]
+    if config.logger.tensorboard:
+        try:
+            loggers.append(TensorBoardLogger(folder.path, "tensorboard", version="", default_hp_metric=False))
+        except ModuleNotFoundError as error:
+            raise PosekitError("logger=tensorboard needs: pip install tensorboard") from error
+    group = variant_name(config.model.name, plan.request.overrides, plan.request.swept_keys)
+    facts = {"variant": plan.variant, "datasets": plan.data.names, "git": record["git"]}
+    with wandb_run(
         config.logger,
         folder.path,
-        id=f"{folder.record['id']}-{plan.scoring_name}",
-        name=f"{plan.group}-seed{config.seed}",
-        group=plan.group,
+        id=f"{record['id']}-{plan.scoring_name}",
+        name=config.logger.name or f"{group}, seed {config.seed}",
+        group=group[:128],  # wandb's limit
         job_type="train",
-        config=flattened(plain(config)) | {"variant": plan.variant, "datasets": plan.sources.names},
-        resume="allow" if config.logger.online else None,
+        config=flattened(plain(config) | facts),
+        resume="allow",
     ) as run:
-        if run:
-            # wandb drops a row with a lower step of its own, and a resumed run repeats some.
-            run.define_metric("*", step_metric="step")
-        yield Journal(folder, run)
-
-
-def log_table(
-    name: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], folder: Path, options: DictConfig
-) -> None:
-    """As a wandb run of its own, kept in `folder`. `options` is a config's `logger`."""
-    with _wandb_run(options, folder, name=name, group="tables", job_type="table") as run:
-        if run:
-            import wandb
-
-            table = wandb.Table(list(columns), [list(row) for row in rows], allow_mixed_types=True)
-            run.log({f"tables/{name}": table})
-
-
-@contextmanager
-def _wandb_run(options: DictConfig, folder: Path, **details: Any) -> Iterator[Any]:
-    if not options.wandb:
-        yield None
-        return
-    import wandb
-
-    try:
-        run = wandb.init(
-            project=options.project,
-            entity=options.entity,
-            mode="online" if options.online else "offline",
-            dir=folder,
-            reinit="create_new",  # the caller may have a run of their own
-            settings=wandb.Settings(silent=not options.online, console="off"),
-            **details,
-        )
-    except wandb.Error as error:
-        raise PosekitError(f"wandb could not start: {error} To train without it, add logger=csv.") from error
-    status = 1
-    try:
-        yield run
-        status = 0
-    finally:
-        try:
-            run.finish(status)  # or the jobs of a sweep would merge into one run
-        except Exception:  # its process is gone; the next job gets a new one
-            with suppress(Exception):
-                wandb.teardown()
+        yield loggers if run is None else [*loggers, WandbRunLogger(run, current_step)]

@@ -1,84 +1,80 @@
 """All that a run will do, worked out and checked before it spends any time."""
 
-import hashlib
-import json
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from posekit.core.errors import PosekitError
+from posekit.core.options import changed_values, checked_options, option_values
 from posekit.core.spec import ModelSpec
 from posekit.datasets.subsets import fingerprint
 from posekit.evaluation.cases import cases_of
-from posekit.inference.model_files import BUNDLED, CHECKPOINT, resolve_model
+from posekit.evaluation.protocols import ablation_changes
+from posekit.inference.model_files import CHECKPOINT, resolve_model
+from posekit.lightning.initial_weights import Start, choose_start, own_model
+from posekit.lightning.specs import model_spec
+from posekit.lightning.training_data import TrainingData
 from posekit.methods import plugins
-from posekit.methods.backbone import needs_fixed_size
+from posekit.methods.method import Method
+from posekit.methods.registry import method_named, plugin_names
 from posekit.metrics.measure import checked_metric
 from posekit.sampling.augmentation import Augmentation
-from posekit.sampling.crops import Crops
-from posekit.sampling.samples import Samples
-from posekit.sampling.scenes import Scenes
-from posekit.training.config import plain
-from posekit.training.fitting import input_size, run_length
+from posekit.training.config import key_of, plain
+from posekit.training.identity import digest, settings_of
+from posekit.training.length import Length, run_length
 from posekit.training.records import Scoring
 from posekit.training.request import Request
-from posekit.training.schedule import Length
-from posekit.training.sources import Sources, read_sources
-from posekit.training.start import Start, choose_start, file_fingerprint
 
-DEFAULT_THRESHOLD = 0.4
+_BACKBONE_OPTIONS = {"optimizer.backbone_lr", "optimizer.early_lr", "optimizer.frozen"}
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    """A run of an earlier release that this one continues, under the names that it had."""
+
+    folder: Path
+    variant: str
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     config: DictConfig
     request: Request
-    sources: Sources
+    data: TrainingData
     spec: ModelSpec
-    samples: Samples
     length: Length
     start: Start
     teacher: Path | None
     scoring: Scoring
     trusted: list[str]
+    earlier: EarlierRun | None = None
+
+    @property
+    def method(self) -> Method:
+        return method_named(self.spec.method)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """What affects the weights. Logging, workers, devices and decoding don't."""
-        config, spec = self.config, self.spec
-        settings = {
-            "method": spec.method,
-            "backbone": spec.backbone,
-            "architecture": spec.architecture,
-            "skeleton": _digest(spec.skeleton.to_dict()),
-            "size": spec.size,
-            "loss": plain(config.model.loss),
-            "optimizer": plain(config.optimizer),
-            "augment": plain(config.augment),
-            "schedule": [config.schedule.warmup, config.schedule.decay],
-            "length": asdict(self.length),
-            "batch_size": config.batch_size,
-            "data": [fingerprint(split) for split in self.sources.train],
-            "repeats": self.sources.repeats,
-            # By name, like ImageNet's weights: an upgrade of posekit must not orphan a run.
-            "init": "default" if self.start.file in BUNDLED.values() else self.start.fingerprint,
-            "teacher": self.teacher and file_fingerprint(self.teacher),
-            "plugins": [plugins.source_fingerprint(name) for name in plugin_names(spec)],
-            "seed": config.seed,
-        }
-        return json.loads(json.dumps(settings))
+        return self.earlier.settings if self.earlier else settings_of(self)
 
     @property
     def variant(self) -> str:
         """The same for runs that differ only in their seed."""
-        return f"{self.config.model.name}-{_digest(self.settings | {'seed': None})}"
+        if self.earlier:
+            return self.earlier.variant
+        return f"{self.config.model.name}-{digest(self.settings | {'seed': None})}"
 
     @property
     def folder(self) -> Path:
-        return self.request.folder(f"{self.variant}-seed{self.config.seed}")
+        return (
+            self.earlier.folder
+            if self.earlier
+            else self.request.folder(f"{self.variant}-seed{self.config.seed}")
+        )
 
     @property
     def learns_from(self) -> list[Path]:
@@ -87,59 +83,78 @@ class Plan:
 
     @cached_property
     def scored_fingerprint(self) -> str:
-        return fingerprint(self.sources.scored.splits[self.scoring.split])
+        return fingerprint(self.data.scored.splits[self.scoring.split])
 
     @property
     def scoring_name(self) -> str:
-        return _digest(asdict(self.scoring))
+        return digest(asdict(self.scoring))
 
     @property
-    def group(self) -> str:
-        """The same for jobs whose scores may be averaged."""
-        data, scoring = self.config.data, self.scoring
-        parts = [self.variant, scoring.ablation, data.metric, data.split]
-        if scoring.decoding != self.spec.decoding:
-            parts.append(_digest(scoring.decoding))
-        return "-".join(part for part in parts if part not in (None, "full"))
+    def val_decoding(self) -> dict[str, Any]:
+        return {**self.scoring.decoding, **ablation_changes(self.method, self.scoring.ablation)}
+
+    @cached_property
+    def unused_options(self) -> set[str]:
+        """The options without any effect on this run, such as "augment.mosaic" or "loss.iou"."""
+        method, augment = self.method, self.config.augment
+        unused = method.unused_options(self.spec, taught=self.teacher is not None)
+        unused |= {f"augment.{name}" for name in method.sample_class().unused_augmentations}
+        idle = {
+            "augment.mirror": not self.spec.skeleton.can_mirror,
+            "augment.rotate": not augment.degrees,
+            "augment.degrees": not augment.rotate,
+            "augment.crop": self.spec.fixed_size,
+            "optimizer.frozen": self.start.kind == "random",
+        }
+        unused |= {name for name, is_idle in idle.items() if is_idle}
+        return unused | (_BACKBONE_OPTIONS if self.spec.backbone is None else set())
+
+    def unused_in(self, section: str) -> set[str]:
+        return {name.partition(".")[2] for name in self.unused_options if name.startswith(f"{section}.")}
+
+    @property
+    def idle_overrides(self) -> list[str]:
+        """The keys that the user set in vain."""
+        keys = map(key_of, self.request.overrides)
+        return [key for key in keys if key.removeprefix("model.") in self.unused_options]
+
+    def effective_decoding(self, decoding: dict[str, Any]) -> dict[str, Any]:
+        """Give all the decoding options, with those that have no effect at their defaults."""
+        kind = self.method.Decoding
+        changed = changed_values(checked_options(kind, decoding), self.unused_in("decoding"))
+        return option_values(checked_options(kind, changed))
 
 
-def plan_run(config: DictConfig, request: Request) -> Plan:
+def make_plan(config: DictConfig, request: Request, data: TrainingData) -> Plan:
     """`config` has been through `schema.checked`."""
-    sources = read_sources(config.data, request)
-    metric = checked_metric(config.data.metric or sources.scored.metric)
-    cases_of(sources.scored.splits[sources.scored_split], metric)  # better to fail now than after training
-    scoring = Scoring(config.ablation, plain(config.model.decoding), metric, sources.scored_split)
-    spec = ModelSpec(
-        method=config.model.method,
-        backbone=config.backbone,
-        architecture=plain(config.model.architecture),
-        decoding=request.stored_decoding or scoring.decoding,
-        skeleton=sources.scored.skeleton,
-        size=input_size(config, sources.train[0]),
-        threshold=DEFAULT_THRESHOLD if config.threshold == "auto" else float(config.threshold),
-        fixed_size=config.backbone is not None and needs_fixed_size(config.backbone),
-        training_data=sources.names,
-    )
-    trusted = [*request.trust, *plugin_names(spec)]  # naming one in an override is the user's leave
-    plugins.allow(trusted)
-    kind = Scenes if spec.method == "ppn" else Crops
-    augmentation = Augmentation(**plain(config.augment))
-    if spec.fixed_size:
-        augmentation = replace(augmentation, crop=max(spec.size))
-    samples = kind(sources.train, sources.repeats, spec.size, augmentation, config.seed)
-    if request.teacher and spec.method != "mpn":
+    plugins.allow(request.trust)
+    metric = checked_metric(config.data.metric or data.scored.metric)
+    cases_of(data.scored.splits[data.val_split], metric)  # better to fail now than after training
+    init = request.init or config.init
+    spec = _spec(config, request, data)
+    plugins.allow(plugin_names(spec))  # the user named these, which is consent enough
+    if source := own_model(init):
+        config = _like(source, spec, config, request)
+        spec = _spec(config, request, data)
+    method = method_named(spec.method)
+    method.check(replace(spec, decoding={**spec.decoding, **ablation_changes(method, config.ablation)}))
+    if request.teacher and not method.takes_teacher:
         raise PosekitError("Only an MPN can learn from a --teacher.")
+    augmentation = checked_options(Augmentation, plain(config.augment))
+    epoch_samples = len(method.build_samples(spec, data.train, data.repeats, augmentation, config.seed).items)
     plan = Plan(
         config=config,
         request=request,
-        sources=sources,
+        data=data,
         spec=spec,
-        samples=samples,
-        length=run_length(config, len(samples.items)),
-        start=choose_start(request.init or config.init, spec),
-        teacher=resolve_model(request.teacher, "refiner") if request.teacher else None,
-        scoring=scoring,
-        trusted=trusted,
+        length=run_length(config, epoch_samples),
+        start=choose_start(init, spec),
+        teacher=resolve_model(request.teacher, method.role) if request.teacher else None,
+        scoring=Scoring(config.ablation, plain(config.model.decoding), metric, data.val_split),
+        trusted=[*request.trust, *plugins.allowed_among(plugin_names(spec))],
+    )
+    plan = replace(
+        plan, scoring=replace(plan.scoring, decoding=plan.effective_decoding(plan.scoring.decoding))
     )
     own = (plan.folder / CHECKPOINT).resolve()
     if own in plan.learns_from:
@@ -147,10 +162,37 @@ def plan_run(config: DictConfig, request: Request) -> Plan:
     return plan
 
 
-def plugin_names(spec: ModelSpec) -> list[str]:
-    attention = spec.architecture.get("attention", "")
-    return [attention] * ("." in attention) + [str(spec.backbone)] * plugins.names_class(spec.backbone)
+def _spec(config: DictConfig, request: Request, data: TrainingData) -> ModelSpec:
+    if not data.train[0].posed.any():
+        raise PosekitError("The training photos have nobody with a labelled keypoint.")
+    model = config.model
+    decoding = request.stored_decoding or plain(model.decoding)
+    return model_spec(
+        model.method,
+        data.scored.skeleton,
+        config.backbone,
+        config.size,
+        plain(model.architecture),
+        decoding,
+        config.threshold,
+        data.train[0],
+    )
 
 
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+def _like(source: ModelSpec, spec: ModelSpec, config: DictConfig, request: Request) -> DictConfig:
+    """Take the size and the network of the model that the run starts from, where the user chose no other."""
+    if source.method != spec.method:
+        return config
+    config, method = config.copy(), method_named(spec.method)
+    if config.size == "auto":
+        config.size = list(source.size)
+    keys = set(map(key_of, request.overrides))
+    # Models that have a use for the same options differ only in their sizes, not in their kind.
+    same_kind = method.unused_options(source, False) == method.unused_options(spec, False)
+    if same_kind and not keys & {"backbone", "experiment", "ablation"}:
+        chosen = {
+            name: value for name, value in spec.architecture.items() if f"model.architecture.{name}" in keys
+        }
+        config.backbone = source.backbone
+        config.model.architecture = OmegaConf.create(source.architecture | chosen)
+    return config

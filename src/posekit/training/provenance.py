@@ -7,15 +7,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from posekit.core.spec import FORMAT_VERSION
+from posekit.lightning.initial_weights import file_fingerprint
 from posekit.training.plan import Plan
-from posekit.training.start import file_fingerprint
 
 PACKAGES = ("posekit", "torch", "pytorch-lightning", "hydra-core", "timm", "albumentations", "numpy", "wandb")
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
-    start, datasets = plan.start, zip(plan.sources.names, plan.settings["data"], strict=True)
+    start, datasets = plan.start, zip(plan.data.names, plan.settings["data"], strict=True)
     return {
+        "format": 1 if plan.earlier else FORMAT_VERSION,
         "id": secrets.token_hex(4),
         "variant": plan.variant,
         "seed": plan.config.seed,

@@ -20,7 +20,7 @@ from pytorch_lightning.plugins.environments import SLURMEnvironment
 from torch import distributed
 
 from posekit.core.errors import PosekitError
-from posekit.inference.torch_runtime import device_counts
+from posekit.inference.runtimes.torch_runtime import device_counts
 from posekit.training.processes import Children, portable
 from posekit.training.signals import Interrupted
 
@@ -53,6 +53,14 @@ class Ranks:
     @property
     def device(self) -> torch.device:
         return self.devices[self.local_rank]
+
+    def largest(self, value: int) -> int:
+        """Give all ranks the largest of their values, so that they all act alike."""
+        if self.group is None:
+            return value
+        shared = torch.tensor(int(value))
+        distributed.all_reduce(shared, distributed.ReduceOp.MAX, self.group)
+        return int(shared)
 
     def first(self, work: Callable[[], T]) -> T:
         """Only rank 0 does it. Every rank gets its result, or its error."""
@@ -137,6 +145,9 @@ def _as_rank(work: Callable[[Ranks], T], ranks: Ranks, meeting_point: str) -> T:
 def _meeting_point() -> str:
     if "TORCHELASTIC_RUN_ID" in os.environ:
         return "env://"
+    # Lightning refuses a plain `srun -n N`, which doesn't state this.
+    each = int(os.environ["SLURM_STEP_NUM_TASKS"]) // int(os.environ["SLURM_STEP_NUM_NODES"])
+    os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(each))
     slurm = SLURMEnvironment(auto_requeue=False)
     return f"tcp://{slurm.main_address}:{slurm.main_port}"
 

@@ -34,11 +34,11 @@ class Scored:
     """Of the job that asked for it first."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"score": self.score.to_dict()}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Scored":
-        scoring, score = Scoring(**stored["scoring"]), Score(**stored["score"])
+        scoring, score = Scoring(**stored["scoring"]), Score.from_dict(stored["score"])
         return cls(scoring, score, stored["fingerprint"], stored["overrides"])
 
 
@@ -62,6 +62,8 @@ class RunRecord:
     steps: int | None
     minutes: float | None
     scores: list[Scored]
+    format: int
+    """That of the posekit which began the run."""
 
     @property
     def overrides(self) -> list[str]:
@@ -92,6 +94,7 @@ def read_run(folder: Path) -> RunRecord:
             steps=result.get("steps"),
             minutes=result.get("minutes"),
             scores=scores,
+            format=run.get("format", 1),
         )
     except (LookupError, TypeError, OSError, yaml.YAMLError) as error:
         raise PosekitError(f"{folder} is no run folder, or a damaged one ({error!r}).") from error

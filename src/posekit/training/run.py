@@ -1,40 +1,52 @@
 """One training run, from its config to its result."""
 
 import gc
-import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 from omegaconf import DictConfig, OmegaConf
+from pytorch_lightning import Callback
+from pytorch_lightning.loggers import Logger
 
 from posekit.core.errors import PosekitError
-from posekit.inference.model_files import read_spec
+from posekit.core.files import write_text
+from posekit.evaluation.protocols import evaluation_for
+from posekit.inference.loading import estimator_of
+from posekit.inference.model_files import load_checkpoint, read_spec
 from posekit.inference.networks import load_network
+from posekit.inference.runtimes.torch_runtime import TorchRuntime
+from posekit.lightning.scoring import score_values
+from posekit.lightning.validation import draw_overlays
 from posekit.methods import plugins
-from posekit.methods.build import build_network
 from posekit.metrics.score import Score
-from posekit.training.callbacks import Conductor
-from posekit.training.config import compose_config
+from posekit.training.callbacks import EvenValidations, FiniteLoss, SaveLast, SeedEachBatch, TrainingTimer
 from posekit.training.console import console
-from posekit.training.data import PoseData
+from posekit.training.earlier_runs import plan_run
 from posekit.training.heap import keep_freed_memory
-from posekit.training.loggers import Journal, open_journal
-from posekit.training.module import MpnModule, PoseModule
-from posekit.training.plan import Plan, plan_run
+from posekit.training.length import samples_per_step
+from posekit.training.loggers import MetricsFileLogger, WandbRunLogger, open_loggers
+from posekit.training.plan import Plan
 from posekit.training.provenance import provenance
 from posekit.training.ranks import Ranks, chosen_devices, launch, launched_ranks
 from posekit.training.records import CONFIG, Scored
+from posekit.training.reporting import ReportScores, RunProgressBar
 from posekit.training.request import Request
 from posekit.training.run_folder import RunFolder
 from posekit.training.schema import checked
 from posekit.training.signals import Interrupted, StopRequest
-from posekit.training.start import starting_network
-from posekit.training.trainer import build_trainer
-from posekit.training.validation import scoring_protocol, validate
+from posekit.training.trainer import (
+    build_callbacks,
+    build_data_module,
+    build_module,
+    build_trainer,
+    check_trainer_arguments,
+    sets_own_validation_times,
+)
 
 FEWEST_PER_DEVICE = 8
 """Batch norm's statistics get noisy on fewer pictures."""
@@ -42,45 +54,20 @@ FEWEST_PER_DEVICE = 8
 
 @dataclass(frozen=True)
 class Run:
+    """It serves wherever a model's path does, as in `posekit.load(run)`."""
+
     folder: Path
     score: Score
 
-
-def train(
-    data: str | Path | Sequence[str | Path] = (),
-    overrides: Sequence[str] = (),
-    out: str | Path | None = None,
-    init: str | Path | None = None,
-    fresh: bool = False,
-    *,
-    teacher: str | Path | None = None,
-    category: str | None = None,
-    skeleton: str | Path | None = None,
-    bystanders: bool = False,
-    trust: str | Sequence[str] = (),
-) -> Run:
-    """`posekit train`, from Python: `train("my_photos", ["minutes=20"])`."""
-    request = Request(
-        data=_strings(data),
-        out=None if out is None else Path(out),
-        init=None if init is None else str(init),
-        teacher=None if teacher is None else str(teacher),
-        fresh=fresh,
-        category=category,
-        skeleton_file=None if skeleton is None else Path(skeleton),
-        bystanders=bystanders,
-        trust=_strings(trust),
-        overrides=_strings(overrides),
-    )
-    return run_training(compose_config(request.overrides), request)
-
-
-def _strings(values: str | Path | Sequence[str | Path]) -> tuple[str, ...]:
-    return tuple(map(str, [values] if isinstance(values, str | Path) else values))
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
 
 def run_training(config: DictConfig, request: Request) -> Run:
     config = checked(config)
+    check_trainer_arguments(config)
+    if config.trainer.get("fast_dev_run"):
+        return _fast_dev_run(config, request)
     options = config.trainer
     launched = launched_ranks(options)
     ranks = launched or Ranks(chosen_devices(options.accelerator, options.devices))
@@ -96,8 +83,19 @@ def run_training(config: DictConfig, request: Request) -> Run:
     return _run(plan, Ranks(ranks.devices[:1]))
 
 
+def _fast_dev_run(config: DictConfig, request: Request) -> Run:
+    """Take a few steps and score a few photos, in a folder that is not kept."""
+    steps = int(config.trainer.pop("fast_dev_run"))
+    config.merge_with({"steps": steps, "epochs": None, "minutes": None, "logger": {"wandb": False}})
+    config.data.limit = config.data.limit or max(16, steps * config.batch_size)
+    config.trainer.validations = 1
+    console.print("This is a fast_dev_run, so nothing is kept.")
+    with TemporaryDirectory() as folder:
+        return run_training(config, replace(request, out=Path(folder), sweep=None))
+
+
 def _run(plan: Plan, ranks: Ranks) -> Run:
-    """On every rank. Only rank 0 holds the folder and writes to it."""
+    """Runs on every rank. Only rank 0 holds the folder and writes to it."""
     plugins.allow(plan.trusted)
     folder = RunFolder(plan.folder)
     with ExitStack() as held:
@@ -107,13 +105,15 @@ def _run(plan: Plan, ranks: Ranks) -> Run:
 
 @contextmanager
 def _opened(folder: RunFolder, plan: Plan, device: torch.device) -> Iterator[Score | None]:
-    """Gives the score where there is nothing left to train, and records why the run fails if it does."""
+    """Give the score where there is nothing left to train, and record why the run fails if it does."""
+    for key in plan.idle_overrides:
+        console.print(f"{key} has no effect on this model, so every value of it gives the same run.")
     with folder.claimed(plan.settings, plan.request, plan.learns_from):
         record, overrides = provenance(plan) | folder.record, list(plan.request.overrides)
         if overrides not in record["requests"]:
             record["requests"].append(overrides)
         if not (folder.path / CONFIG).exists():
-            folder.write(CONFIG, OmegaConf.to_yaml(plan.config))
+            write_text(folder.path / CONFIG, OmegaConf.to_yaml(plan.config))
         folder.note(**record | {"error": None})
         try:
             yield _finished_score(folder, plan, device)
@@ -140,29 +140,38 @@ def _finished_score(folder: RunFolder, plan: Plan, device: torch.device) -> Scor
                 f"{folder.checkpoint} is gone, so it can't be scored anew. Pass --fresh to train."
             )
         return None
-    step, seconds = _saved_progress(folder.checkpoint)
-    if plan.length.progress(step, seconds) < 1:
+    try:
+        saved = load_checkpoint(folder.checkpoint)
+        step, seconds = saved["global_step"], saved["seconds"]
+    except (PosekitError, LookupError) as error:
+        raise PosekitError(
+            f"{folder.checkpoint} is damaged, so the run can't go on. Start again with --fresh."
+        ) from error
+    if plan.length.progress(step, seconds) < 1 and not saved.get("finished"):
         return None
     console.print(f"{folder.path} is trained already, and is only scored.")
-    network = load_network(folder.checkpoint)
-    protocol = scoring_protocol(plan, network.spec, network, device)
-    # Without any score, the run was killed during its last validation.
-    score = validate(protocol, Ranks((device,)), None if scores else folder.picture)
-    assert score is not None
-    with open_journal(folder, plan) as journal:
-        journal.log_score(step, score, to_file=not scores)
+    with open_loggers(folder, plan, lambda: step) as loggers:
+        score = _score_saved_weights(plan, folder, device, loggers)
     _keep(score, plan, folder, step, seconds)
     return score
 
 
-def _saved_progress(checkpoint: Path) -> tuple[int, float]:
-    try:
-        saved = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)
-        return saved["global_step"], saved["seconds"]
-    except (RuntimeError, OSError, LookupError, EOFError, pickle.UnpicklingError) as error:
-        raise PosekitError(
-            f"{checkpoint} is damaged, so the run can't go on. Start again with --fresh."
-        ) from error
+def _score_saved_weights(plan: Plan, folder: RunFolder, device: torch.device, loggers: list[Logger]) -> Score:
+    """The run's first score also goes to its metrics.csv and its picture. A later one only goes to wandb."""
+    network, scoring, is_first = load_network(folder.checkpoint), plan.scoring, not folder.scores
+    estimator = estimator_of(replace(network.spec, decoding=plan.val_decoding), TorchRuntime(network, device))
+    evaluation = evaluation_for(plan.data.scored, scoring.split, estimator, scoring.metric)
+    results = dict(evaluation.stream(evaluation.photos))
+    score = evaluation.score(results)
+    if is_first:
+        draw_overlays(evaluation, results, folder.picture)
+    for logger in loggers:
+        if isinstance(logger, WandbRunLogger):
+            logger.log_metrics(score_values(score, "val"))
+            logger.log_score(score, folder.picture if is_first else None)
+        elif is_first and isinstance(logger, MetricsFileLogger):
+            logger.log_metrics(score_values(score, "val"))
+    return score
 
 
 def _fit(plan: Plan, folder: RunFolder, ranks: Ranks) -> Score:
@@ -173,45 +182,61 @@ def _fit(plan: Plan, folder: RunFolder, ranks: Ranks) -> Score:
         gc.collect()  # an earlier run's graphs must not be freed during a capture, or in a forked worker
     keep_freed_memory()
     torch.manual_seed(config.seed)
-    network, origin = (
-        (build_network(plan.spec), "its last save") if resuming else starting_network(plan.start, plan.spec)
-    )
-    module = (PoseModule if plan.spec.method == "ppn" else MpnModule)(plan, network)
-    stop = StopRequest()
+    module, stop = build_module(plan, resuming), StopRequest()
+    timer = TrainingTimer(plan.length, samples_per_step(config), ranks)
+    reports = ReportScores(folder, timer)
+    callbacks: list[Callback] = [SeedEachBatch(config.seed), FiniteLoss(folder, ranks), timer, reports]
+    if not sets_own_validation_times(config):
+        callbacks.append(EvenValidations(config.trainer.validations, timer))
+    if ranks.rank == 0 and config.trainer.progress and console.is_terminal:
+        callbacks.append(RunProgressBar(timer))
+    # The save comes last, so that it holds the other callbacks' state after this step.
+    callbacks += [*build_callbacks(config), SaveLast(folder, config.trainer.save_minutes, timer, stop, ranks)]
+
     with stop.listening(), ExitStack() as held:
-        journal: Journal | None = None
+        loggers: list[Logger] = []
         if ranks.rank == 0:
-            _announce(plan, origin, ranks)
-            folder.note(parameters=network.parameter_count)
-            journal = held.enter_context(open_journal(folder, plan))
-        conductor = Conductor(folder, journal, stop, ranks)
-        trainer = build_trainer(config, folder.path, conductor, ranks)
-        data = PoseData(plan.samples, config.batch_size, config.trainer)
+            _announce(plan, module.origin, ranks)
+            folder.note(parameters=module.network.parameter_count)
+            loggers = held.enter_context(open_loggers(folder, plan, lambda: module.global_step))
+        trainer = build_trainer(plan, callbacks, loggers, ranks)
         saved = folder.checkpoint if resuming else None
         try:
-            trainer.fit(module, datamodule=data, ckpt_path=saved, weights_only=True)
+            trainer.fit(module, datamodule=build_data_module(plan, ranks), ckpt_path=saved, weights_only=True)
         except torch.OutOfMemoryError as error:
             if ranks.count > 1:  # a PosekitError would say that every rank has left the job
                 raise
             raise PosekitError("The GPU ran out of memory. Lower batch_size= or size=.") from error
-        assert conductor.score is not None
-        ranks.first(partial(_keep, conductor.score, plan, folder, trainer.global_step, module.seconds))
+
+        def conclude() -> Score:
+            score = module.score if reports.scored_step == trainer.global_step else None
+            score = score or _score_saved_weights(plan, folder, ranks.device, loggers)
+            _keep(score, plan, folder, trainer.global_step, timer.seconds)
+            for logger in loggers:
+                if isinstance(logger, WandbRunLogger) and config.logger.log_model:
+                    logger.log_checkpoint(folder.checkpoint)
+            return score
+
+        score = ranks.first(conclude)
     if stop.signal:  # too late to matter to this run, but a sweep must not go on
         raise Interrupted(stop.signal, trainer.global_step)
-    return conductor.score
+    return score
 
 
 def _announce(plan: Plan, origin: str, ranks: Ranks) -> None:
-    for note in plan.sources.notes:
+    config = plan.config
+    for note in plan.data.notes:
         console.print(note)
-    if ranks.count > 1 and (share := plan.config.batch_size // ranks.count) < FEWEST_PER_DEVICE:
+    if plan.earlier:
+        console.print(f"An earlier posekit began this run, which keeps the settings in its {CONFIG}.")
+    share = config.batch_size // ranks.count
+    if ranks.count > 1 and share < FEWEST_PER_DEVICE and not config.trainer.get("sync_batchnorm"):
         console.print(
-            f"Batch norm sees only {share} pictures on each device. Fewer devices may train better."
+            f"Batch norm sees only {share} pictures on each device. Try +trainer.sync_batchnorm=true."
         )
     (width, height), on = plan.spec.size, f" on {ranks.count} devices" if ranks.count > 1 else ""
     console.print(
-        f"Training {plan.config.model.name} at {width}x{height} for {plan.length}{on} "
-        f"in {plan.folder}, from {origin}."
+        f"Training {config.model.name} at {width}x{height} for {plan.length}{on} in {plan.folder}, from {origin}."
     )
 
 

@@ -1,37 +1,21 @@
 """A run is a folder. This guards it: one identity, one process, and no half-written file."""
 
 import json
-import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from posekit.core.errors import PosekitError
+from posekit.core.files import write_text
 from posekit.inference.model_files import CHECKPOINT
 from posekit.training.console import console
+from posekit.training.identity import differences
 from posekit.training.records import CONFIG, RESULT, RUN, Scored, read_json
 from posekit.training.request import Request
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[IO[bytes]]:
-    """Write beside `target`, then swap it in, so that a crash or a full disk leaves the old file whole."""
-    partial = target.with_name(target.name + ".partial")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
-    except OSError as error:
-        kept = " The earlier save is intact." if target.exists() else ""
-        raise PosekitError(f"Could not save {target}: {error.strerror}.{kept}") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class RunFolder:
@@ -52,18 +36,14 @@ class RunFolder:
     def note(self, **fields: Any) -> None:
         """Add to run.json."""
         if (updated := self.record | fields) != self.record:
-            self.write(RUN, json.dumps(updated, indent=2))
+            write_text(self.path / RUN, json.dumps(updated, indent=2))
 
     def add_score(self, scored: Scored, steps: int, minutes: float) -> None:
         """It takes the place of one from the same scoring on labels that have changed since."""
         scores = [entry.to_dict() for entry in self.scores if entry.scoring != scored.scoring]
         scores.append(scored.to_dict())
         result = {"score": scores[-1]["score"], "steps": steps, "minutes": minutes, "scores": scores}
-        self.write(RESULT, json.dumps(result, indent=2))
-
-    def write(self, name: str, text: str) -> None:
-        with replacing(self.path / name) as stream:
-            stream.write(text.encode())
+        write_text(self.path / RESULT, json.dumps(result, indent=2))
 
     @contextmanager
     def claimed(self, settings: dict[str, Any], request: Request, needed: Collection[Path]) -> Iterator[None]:
@@ -98,7 +78,7 @@ class RunFolder:
 
     def _move_aside(self, needed: Collection[Path]) -> None:
         entries = [self.checkpoint, self.metrics, self.picture]
-        entries += [self.path / name for name in (RESULT, CONFIG, "wandb", RUN)]
+        entries += [self.path / name for name in (RESULT, CONFIG, "wandb", "tensorboard", "checkpoints", RUN)]
         entries += self.path.glob("model*.onnx")  # or the old weights would pass for the new ones' export
         if earlier := [entry for entry in entries if entry.exists() and entry.resolve() not in needed]:
             aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
@@ -111,19 +91,19 @@ class RunFolder:
         if earlier == settings:
             return
         if earlier is None:
-            if taken := [
-                name
-                for name in (RUN, RESULT, CONFIG, CHECKPOINT, "metrics.csv")
-                if (self.path / name).exists()
-            ]:
+            own_names = (RUN, RESULT, CONFIG, CHECKPOINT, self.metrics.name, self.picture.name)
+            if taken := [name for name in own_names if (self.path / name).exists()]:
                 raise PosekitError(
                     f"{self.path} is no run, but holds a {taken[0]}. "
                     "Choose another --out, or pass --fresh to move it aside."
                 )
         elif self.checkpoint.exists() or self.scores:
-            differing = [name for name in settings | earlier if earlier.get(name) != settings.get(name)]
+            if self.record.get("format", 1) == 1:  # it lists its settings in another way
+                how = f"from an earlier posekit, with other data or other overrides than its {RUN} lists"
+            else:
+                how = f"which differs in {'; '.join(differences(earlier, settings))}"
             raise PosekitError(
-                f"{self.path} holds another run, which differs in: {', '.join(differing)}. "
+                f"{self.path} holds another run, {how}. "
                 "Choose another --out, or pass --fresh to move it aside."
             )
         else:

@@ -1,10 +1,12 @@
 """`posekit train -m`: a Hydra multirun, whose jobs share runs and survive each other's failures."""
 
+import json
 import os
 import secrets
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from hydra import compose
@@ -12,12 +14,14 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import env_override
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
-from posekit.training.config import composing, key_of, plain
+from posekit.core.files import write_text
+from posekit.training.config import composing, for_hydra, key_of, plain
 from posekit.training.console import console
 from posekit.training.jobs import Outcome, SideBySide, run_job
 from posekit.training.request import RUNS, Request
@@ -26,50 +30,107 @@ from posekit.training.signals import REQUEUE_SIGNAL, Interrupted
 from posekit.training.sources import read_sources, remembering_datasets
 
 
-def sweep_jobs(overrides: Sequence[str]) -> list[list[str]]:
-    """Each job's overrides, in the order in which they would start."""
-    with composing(overrides):
+def sweep_jobs(overrides: Sequence[str], config_dir: Path | None = None) -> list[list[str]]:
+    """List each job's overrides, in the order in which they would start."""
+    with composing(overrides, config_dir):
         return _jobs(_sweep_config(overrides))
 
 
 def run_sweep(overrides: Sequence[str], request: Request) -> int:
-    """Gives the number of jobs that failed. `request.out` is the parent of the runs."""
+    """Run the jobs, and give the number that failed. `request.out` is the parent of the runs."""
     request = replace(request, sweep=secrets.token_hex(4))
     # For conf/'s hydra.sweep.dir, since an override can't carry every path.
     where = {"POSEKIT_SWEEP_DIR": str((request.out or RUNS).absolute() / ".sweeps")}
-    with env_override(where), composing(overrides), remembering_datasets():
+    with env_override(where), composing(overrides, request.config_dir), remembering_datasets():
         config = _sweep_config(overrides)
-        jobs = _jobs(config)
-        request = _prepared(config, jobs, request)
-        console.print(f"A sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}, in {request.out or RUNS}.")
-        if config.trainer.parallel == 1 or config.hydra.runtime.choices["hydra/launcher"] != "basic":
-            outcomes = _multirun(overrides, _Job(request))
-        else:
-            pool = SideBySide(config.trainer)
-            with pool.running():
-                _multirun(overrides, lambda job: pool.submit(job, _job_request(request)))
-            outcomes = pool.outcomes
-    varying = {override for job in jobs for override in job} - set(jobs[0]).intersection(*jobs)
+        request = replace(request, swept_keys=_swept_keys(config))
+        is_study = config.hydra.runtime.choices["hydra/sweeper"] != "basic"
+        outcomes = _study(overrides, config, request) if is_study else _grid(overrides, config, request)
+
+    def label(outcome: Outcome) -> str:
+        return " ".join(word for word in outcome.overrides if key_of(word) in request.swept_keys) or "The job"
+
     for outcome in outcomes:
-        console.print(f"{' '.join(filter(varying.__contains__, outcome.overrides)) or 'The job'}: {outcome}")
+        console.print(f"{label(outcome)}: {outcome}")
+    if is_study and (scored := [outcome for outcome in outcomes if not outcome.failed]):
+        best = max(scored, key=float)
+        print(f"Best: {label(best)}: {best}")
     return sum(outcome.failed for outcome in outcomes)
 
 
+def _grid(overrides: Sequence[str], config: DictConfig, request: Request) -> list[Outcome]:
+    jobs = _jobs(config)
+    request = _prepared(config, jobs, request)
+    console.print(f"A sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}, in {request.out or RUNS}.")
+    if config.trainer.parallel == 1 or config.hydra.runtime.choices["hydra/launcher"] != "basic":
+        return _multirun(overrides, _Job(request))
+    pool = SideBySide(config.trainer)
+    with pool.running():
+        _multirun(overrides, lambda job: pool.submit(job, _job_request(request)))
+    return pool.outcomes
+
+
+def _study(overrides: Sequence[str], config: DictConfig, request: Request) -> list[Outcome]:
+    """Let a sweeper such as Optuna choose the jobs. It returns nothing, so the jobs leave their outcomes."""
+    if config.trainer.parallel != 1:
+        raise PosekitError(
+            "A study waits for each trial's score, so trainer.parallel can't serve. Use a launcher."
+        )
+    if not request.swept_keys:
+        raise PosekitError(
+            "The study has nothing to vary. Add a range, such as 'optimizer.lr=interval(0.001,0.01)'."
+        )
+    varies_network = any(
+        key in ("model", "backbone") or key.startswith("model.architecture") for key in request.swept_keys
+    )
+    if varies_network and (request.init or config.init) == "auto":
+        request = _from_imagenet(request)
+    # Optuna's default is to minimise.
+    direction = ["hydra.sweeper.direction=maximize"] if "direction" in config.hydra.sweeper else []
+    console.print(f"A study on set-aside training photos, in {request.out or RUNS}.")
+    log = (request.out or RUNS).absolute() / ".sweeps" / f"study-{request.sweep}"
+    log.mkdir(parents=True)
+    try:
+        _multirun([*overrides, *direction], _Job(replace(request, tuning=True), log))
+    except ValueError:  # Optuna's way of saying that no trial has a score
+        if not (outcomes := _logged_outcomes(log)) or not all(outcome.failed for outcome in outcomes):
+            raise
+    return _logged_outcomes(log)
+
+
+def _logged_outcomes(folder: Path) -> list[Outcome]:
+    files = sorted(folder.glob("*.json"), key=lambda file: int(file.stem))
+    return [Outcome(**json.loads(file.read_bytes())) for file in files]
+
+
 def _hydra() -> Any:
-    """`hydra.main` would read the command line itself, and exit on an error."""
     return GlobalHydra.instance().hydra
 
 
 def _sweep_config(overrides: Sequence[str]) -> DictConfig:
-    return _hydra().compose_config("config", list(overrides), RunMode.MULTIRUN)
+    return _hydra().compose_config("config", for_hydra(overrides), RunMode.MULTIRUN)
+
+
+def _parsed_overrides(config: DictConfig) -> list[Override]:
+    """Those of `hydra.sweeper.params`, and then the command's."""
+    lines = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
+    return OverridesParser.create(_hydra().config_loader).parse_overrides(
+        [*lines, *config.hydra.overrides.task]
+    )
+
+
+def _swept_keys(config: DictConfig) -> tuple[str, ...]:
+    last = {override.key_or_group: override for override in _parsed_overrides(config)}
+    return tuple(key for key, override in last.items() if override.is_sweep_override())
 
 
 def _jobs(config: DictConfig) -> list[list[str]]:
-    lines = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
-    parsed = OverridesParser.create(_hydra().config_loader).parse_overrides(
-        [*lines, *config.hydra.overrides.task]
-    )
-    if not (jobs := BasicSweeper.split_arguments(parsed, None)[0]):
+    overrides = _parsed_overrides(config)
+    if continuous := [
+        each for each in overrides if each.is_sweep_override() and not each.is_discrete_sweep()
+    ]:
+        raise PosekitError(f"{continuous[0].input_line} is no list of values. Add hydra/sweeper=optuna.")
+    if not (jobs := BasicSweeper.split_arguments(overrides, None)[0]):
         raise PosekitError("The sweep has no job, since one of its ranges or globs is empty.")
     return jobs
 
@@ -84,7 +145,7 @@ def _prepared(sweep: DictConfig, jobs: list[list[str]], request: Request) -> Req
                 checked(DictConfig({key: node for key, node in config.items_ex(False) if key != "hydra"}))
             )
             if os.environ.get("RANK", "0") == "0" == os.environ.get("SLURM_PROCID", "0"):
-                read_sources(configs[-1].data, request)
+                read_sources(configs[-1], request)
         except PosekitError as error:
             refusals.append(error)
     if len(refusals) == len(jobs):
@@ -92,16 +153,20 @@ def _prepared(sweep: DictConfig, jobs: list[list[str]], request: Request) -> Req
     automatic = [config for config in configs if (request.init or config.init) == "auto"]
     designs = {(config.model.method, config.backbone, str(config.model.architecture)) for config in automatic}
     if len(automatic) == len(configs) and len(designs) > len({design[0] for design in designs}):
-        console.print(
-            "The jobs' networks differ, so all start from ImageNet: the bundled weights would favour one."
-        )
-        return replace(request, init="imagenet")
+        return _from_imagenet(request)
     return request
+
+
+def _from_imagenet(request: Request) -> Request:
+    console.print(
+        "The jobs' networks differ, so all start from ImageNet: the bundled weights would favour one."
+    )
+    return replace(request, init="imagenet")
 
 
 def _multirun(overrides: Sequence[str], task: Any) -> list[Outcome]:
     try:
-        batches = _hydra().multirun("config", task, list(overrides), with_log_configuration=False)
+        batches = _hydra().multirun("config", task, for_hydra(overrides), with_log_configuration=False)
     except _Stop as stop:
         raise stop.cause from None
     except RuntimeError as error:
@@ -110,14 +175,16 @@ def _multirun(overrides: Sequence[str], task: Any) -> list[Outcome]:
         raise PosekitError(
             f"The launcher gave up: {error}\nThe same command takes up what is unfinished."
         ) from error
-    return [job.return_value for batch in batches for job in batch]
+    return [job.return_value for batch in batches or () for job in batch]
 
 
 def _job_request(request: Request) -> Request:
     """Jobs that differ in decoding share a checkpoint, which must not depend on who came first."""
     hydra = HydraConfig.get().overrides
     overrides = tuple(hydra.task)
-    recipe = [override for override in overrides if not key_of(override).startswith("model.decoding")]
+    recipe = [
+        override for override in overrides if not key_of(override).startswith(("model.decoding", "ablation"))
+    ]
     stored = (
         plain(compose("config", [*hydra.hydra, *recipe]).model.decoding)
         if len(recipe) < len(overrides)
@@ -143,8 +210,16 @@ class _Stop(SystemExit):
 @dataclass(frozen=True)
 class _Job:
     request: Request
+    outcome_folder: Path | None = None
 
     def __call__(self, config: DictConfig) -> Outcome:
+        number = HydraConfig.get().job.num
+        outcome = self._run(config)
+        if self.outcome_folder and os.environ.get("SLURM_PROCID", "0") == "0" == os.environ.get("RANK", "0"):
+            write_text(self.outcome_folder / f"{number}.json", json.dumps(asdict(outcome)))
+        return outcome
+
+    def _run(self, config: DictConfig) -> Outcome:
         try:
             return run_job(config, _job_request(self.request))
         except Interrupted as stop:

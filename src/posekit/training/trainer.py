@@ -1,37 +1,45 @@
-"""Lightning's Trainer, set up for a run."""
+"""From a plan to Lightning's objects: the module, the data module and the Trainer."""
 
-import io
+import inspect
 import logging
 import warnings
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import torch
 from omegaconf import DictConfig
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint, ModelSummary, ProgressBar
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from posekit.core.cores import usable_cores
+from posekit.core.errors import PosekitError
+from posekit.lightning.checkpoints import AtomicCheckpointIO
+from posekit.lightning.data import MEMORY_GB, PoseDataModule, suitable_workers
+from posekit.lightning.initial_weights import FROM_CHECKPOINT
+from posekit.lightning.module import PoseModule
+from posekit.methods.precision import has_fast_bfloat16
+from posekit.training.callbacks import NEVER
+from posekit.training.config import plain
+from posekit.training.instantiation import instantiated
+from posekit.training.plan import Plan
 from posekit.training.ranks import Ranks
-from posekit.training.run_folder import replacing
+from posekit.training.schema import trainer_arguments
 
-
-class AtomicCheckpoints(TorchCheckpointIO):
-    """Lightning stages a save in the temporary folder, and a move across file systems isn't atomic."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        content = io.BytesIO()  # torch's own writer hides the cause when a disk is full
-        torch.save(checkpoint, content)
-        with replacing(Path(path)) as stream:
-            stream.write(content.getbuffer())
+_SET_ELSEWHERE = {
+    "logger": "logger=",
+    "callbacks": "callbacks=",
+    "use_distributed_sampler": "trainer.devices=",
+}
 
 
 class _JoinedDdp(DDPStrategy):
-    def __init__(self, ranks: Ranks) -> None:
-        # It allows weights that no loss reaches, as in a backbone that is cut short, at no cost.
-        super().__init__(static_graph=True)
+    def __init__(self, ranks: Ranks, accumulates: bool) -> None:
+        # Both allow weights that no loss reaches. A static graph does so at no cost, but can't accumulate.
+        super().__init__(static_graph=not accumulates, find_unused_parameters=accumulates)
         self.ranks = ranks
 
     def save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
@@ -46,35 +54,128 @@ class _OwnProcesses(LightningEnvironment):
         """Lightning's would delete torchrun's WORLD_SIZE, which a sweep's next job needs."""
 
 
-def build_trainer(config: DictConfig, folder: Path, callback: Callback, ranks: Ranks) -> Trainer:
+def build_module(plan: Plan, resuming: bool) -> PoseModule:
+    config, spec = plan.config, plan.spec
+    unfrozen = {"frozen": 0.0} if plan.start.kind == "random" else {}
+    criterion = config.model.criterion
+    return PoseModule(
+        spec.skeleton,
+        method=spec.method,
+        backbone=spec.backbone,
+        size=spec.size,
+        init=FROM_CHECKPOINT if resuming else plan.start.file or plan.start.kind,
+        threshold=config.threshold,
+        architecture=spec.architecture,
+        loss=plain(config.model.loss),
+        decoding=spec.decoding,
+        optimizer=plain(config.optimizer) | unfrozen,
+        schedule={"warmup": config.schedule.warmup, "decay": config.schedule.decay},
+        teacher=plan.teacher,
+        criterion=criterion and instantiated(criterion, "model.criterion"),
+        val_decoding=plan.val_decoding,
+        compile=config.trainer.compile,
+        cuda_graph=config.trainer.cuda_graph,
+    )
+
+
+def build_data_module(plan: Plan, ranks: Ranks) -> PoseDataModule:
+    config, options = plan.config, plan.config.trainer
+    sharing_the_cores = len(ranks.devices) * (1 if options.parallel == "auto" else options.parallel)
+    suitable = suitable_workers(ranks.device.type, usable_cores() // sharing_the_cores)
+    return PoseDataModule(
+        plan.data,
+        config.batch_size,
+        augment=plain(config.augment),
+        metric=plan.scoring.metric,
+        seed=config.seed,
+        workers=suitable if options.workers == "auto" else options.workers,
+        memory_gb=MEMORY_GB if options.memory_gb == "auto" else options.memory_gb,
+    )
+
+
+def build_callbacks(config: DictConfig) -> list[Callback]:
+    """Make those of `callbacks=`."""
+    nodes = config.callbacks.items()
+    return [instantiated(node, f"callbacks.{name!s}", Callback) for name, node in nodes if node is not None]
+
+
+def check_trainer_arguments(config: DictConfig) -> None:
+    known = list(inspect.signature(Trainer).parameters)
+    for name, value in trainer_arguments(config).items():
+        if name not in known:
+            raise PosekitError(f"There is no setting trainer.{name}, in posekit or in Lightning's Trainer.")
+        if name in _SET_ELSEWHERE:
+            raise PosekitError(f"Use {_SET_ELSEWHERE[name]} in place of trainer.{name}.")
+        if name == "strategy" and any(word in str(value) for word in ("spawn", "fork", "notebook")):
+            raise PosekitError(
+                "posekit starts each rank's process itself. Use +trainer.strategy=ddp, or leave it out."
+            )
+        if name == "accumulate_grad_batches" and not (isinstance(value, int) and value >= 1):
+            raise PosekitError(f"trainer.{name}={value} should be a whole number from 1.")
+
+
+def sets_own_validation_times(config: DictConfig) -> bool:
+    return bool({"val_check_interval", "check_val_every_n_epoch"} & trainer_arguments(config).keys())
+
+
+def build_trainer(
+    plan: Plan, callbacks: Sequence[Callback], loggers: Sequence[Logger], ranks: Ranks
+) -> Trainer:
+    _quieten_lightning()
+    config, on_cuda = plan.config, ranks.device.type == "cuda"
+    given = {
+        name: instantiated({"value": value}, f"trainer.{name}")["value"]
+        for name, value in trainer_arguments(config).items()
+    }
+    if ranks.count > 1 and given.get("strategy", "auto") in ("auto", "ddp"):
+        given["strategy"] = _JoinedDdp(ranks, given.get("accumulate_grad_batches", 1) > 1)
+    plugins = given.pop("plugins", None) or []
+    arguments = {
+        "accelerator": ranks.device.type,
+        "devices": [device.index for device in ranks.devices] if on_cuda else len(ranks.devices),
+        "num_nodes": ranks.nodes,
+        "precision": _precision(config.trainer.precision, ranks),
+        "benchmark": True if on_cuda and not given.get("deterministic") else None,
+        "max_steps": plan.length.steps or -1,
+        "max_epochs": -1,
+        "num_sanity_val_steps": 0,
+        "log_every_n_steps": config.logger.every,
+        "callbacks": list(callbacks),
+        "logger": list(loggers),
+        "plugins": [
+            AtomicCheckpointIO(),
+            _OwnProcesses(),
+            *(plugins if isinstance(plugins, list) else [plugins]),
+        ],
+        "default_root_dir": plan.folder,
+        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
+        "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
+        "enable_model_summary": any(isinstance(callback, ModelSummary) for callback in callbacks),
+    }
+    if not sets_own_validation_times(config):
+        arguments |= {"val_check_interval": NEVER, "check_val_every_n_epoch": None}
+    try:
+        trainer = Trainer(**arguments | given)  # type: ignore[arg-type]
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise PosekitError(f"Lightning refuses the trainer's settings: {error}") from error
+    # Its SIGTERM handler exits with status 0 and no save, can deadlock under DDP, and has no switch.
+    # pyproject.toml bounds Lightning's version for this line.
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    return trainer
+
+
+def _precision(chosen: str | int, ranks: Ranks) -> str | int:
+    if chosen != "auto":
+        return chosen
+    if has_fast_bfloat16(ranks.device):
+        return "bf16-mixed"
+    return "16-mixed" if ranks.device.type == "cuda" else "32-true"
+
+
+def _quieten_lightning() -> None:
+    """Keep only what the user asked for: a profile, a model summary, or why the run stopped early."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
         warnings.filterwarnings("ignore", module=name)
-    on_cuda = ranks.device.type == "cuda"
-    precision = config.trainer.precision
-    if precision == "auto":
-        half = (
-            "bf16-mixed" if on_cuda and torch.cuda.get_device_capability(ranks.device)[0] >= 8 else "16-mixed"
-        )
-        precision = half if on_cuda else "32-true"
-    trainer = Trainer(
-        accelerator=ranks.device.type,
-        devices=[device.index for device in ranks.devices] if on_cuda else len(ranks.devices),
-        num_nodes=ranks.nodes,
-        strategy=_JoinedDdp(ranks) if ranks.count > 1 else "auto",
-        precision=precision,
-        benchmark=on_cuda,
-        gradient_clip_val=config.optimizer.clip,
-        max_epochs=-1,
-        callbacks=[callback],
-        plugins=[AtomicCheckpoints(), _OwnProcesses()],
-        default_root_dir=folder,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        use_distributed_sampler=False,
-    )
-    # Its SIGTERM handler exits with status 0 and no save, can deadlock under DDP, and has no switch.
-    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
-    return trainer
+    for name in ("profilers", "callbacks"):
+        logging.getLogger(f"pytorch_lightning.{name}").setLevel(logging.INFO)

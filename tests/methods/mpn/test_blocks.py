@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from posekit.methods.mpn.blocks import Mpb, Steps
+from posekit.methods.mpn.blocks import Mpb
 
 
 def test_steps_are_wired_as_in_rsn():
     torch.manual_seed(0)
-    steps, x = Steps(16), torch.randn(2, 16, 6, 4)
+    steps, x = StepBlock(16), torch.randn(2, 16, 6, 4)
     s1, s2, s3, s4 = steps.spread(x).split(4, dim=1)
     (c11,), (c21, c22), (c31, c32, c33), (c41, c42, c43, c44) = steps.rows
     o11 = c11(s1)

@@ -5,7 +5,7 @@ import torch
 
 from posekit.core.errors import PosekitError
 from posekit.methods.mpn.decode import decode
-from posekit.methods.mpn.loss import heat_map_losses
+from posekit.methods.mpn.loss import heatmap_losses
 from posekit.methods.mpn.options import MpnDecoding, MpnLoss
 from posekit.methods.mpn.targets import build_targets
 from posekit.sampling.sample import ABSENT, LABELLED, UNKNOWN, Sample
@@ -49,7 +49,7 @@ def test_the_squared_loss_is_eq_3_and_10(batch):
     options, (final, *blocks) = MpnLoss(absent_weight=0), torch.rand(3, 1, 3, 16, 12)
     person = batch._replace(image=batch.image[:1], xy=batch.xy[:1], state=batch.state[:1])
     targets = build_targets(person, options)
-    terms = heat_map_losses(final, blocks, targets, options, logits=False)
+    terms = heatmap_losses(final, blocks, targets, options, logits=False)
     errors = [((maps[0, 0] - targets.maps[0, 0]) ** 2).sum() / (8 * math.pi) for maps in (final, *blocks)]
     torch.testing.assert_close(terms["heat_maps"], errors[0] / 3)
     torch.testing.assert_close(terms["blocks"], (errors[1] + errors[2]) / (2 * 3))
@@ -60,7 +60,7 @@ def test_logits_cost_nothing_only_when_right(batch, kind):
     options = MpnLoss(kind=kind)
     targets = build_targets(batch, options)
     right = torch.logit(targets.maps, eps=1e-7)
-    terms = heat_map_losses(right, [right.roll(3, dims=2)], targets, options, logits=True)
+    terms = heatmap_losses(right, [right.roll(3, dims=2)], targets, options, logits=True)
     assert abs(terms["heat_maps"]) < 1e-4
     assert terms["blocks"] > 0.05
 
@@ -68,4 +68,4 @@ def test_logits_cost_nothing_only_when_right(batch, kind):
 def test_cross_entropy_on_linear_heads_is_refused(batch):
     targets = build_targets(batch, MpnLoss())
     with pytest.raises(PosekitError, match="logits=true"):
-        heat_map_losses(targets.maps, [targets.maps], targets, MpnLoss(kind="cross_entropy"), logits=False)
+        heatmap_losses(targets.maps, [targets.maps], targets, MpnLoss(kind="cross_entropy"), logits=False)

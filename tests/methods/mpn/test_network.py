@@ -7,9 +7,9 @@ from posekit.core.skeletons import COCO, LSP
 from posekit.core.spec import ModelSpec
 from posekit.export.graph import build_graph
 from posekit.inference.networks import load_network
-from posekit.inference.onnx_runtime import OnnxRuntime
+from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 from posekit.methods.mpn.decode import decode
-from posekit.methods.mpn.loss import heat_map_losses
+from posekit.methods.mpn.loss import heatmap_losses
 from posekit.methods.mpn.network import MpnNetwork
 from posekit.methods.mpn.options import MpnDecoding, MpnLoss
 from posekit.methods.mpn.targets import build_targets
@@ -87,7 +87,7 @@ def test_the_loss_never_reads_the_labels_on_the_host():
 
     batch = Sample(*(part if part is None else part.to("meta") for part in random_batch(tiny(), 2)))
     maps = torch.empty(2, 14, 16, 12, device="meta")
-    terms = heat_map_losses(maps, [maps], build_targets(batch, MpnLoss(), maps), MpnLoss(), logits=True)
+    terms = heatmap_losses(maps, [maps], build_targets(batch, MpnLoss(), maps), MpnLoss(), logits=True)
     assert all(term.is_meta and term.shape == () for term in terms.values())
 
 

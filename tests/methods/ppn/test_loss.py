@@ -126,7 +126,9 @@ def test_unlabelled_is_not_background(small_ppn, batch_of, architecture):
     batch.trusted[:, :, 24:] = 0
     network = small_ppn(COCO, 256, **architecture)
     stride = network.options.stride
-    grid = torch.full((1, len(network.layout.labels), 256 // stride, 256 // stride), 0.3, requires_grad=True)
+    grid = torch.full(
+        (1, len(network.channels.labels), 256 // stride, 256 // stride), 0.3, requires_grad=True
+    )
     sum(network.grid_losses(grid, batch, PpnLoss()).values()).backward()
     response = network.split(grid.grad)["response"][0]
     assert (batch.state[..., 1] == LABELLED).all() and response[2, : 64 // stride, : 64 // stride].all()

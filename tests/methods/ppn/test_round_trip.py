@@ -22,7 +22,7 @@ from posekit.sampling.sample import LABELLED
 
 def perfect_outputs(network, boxes):
     owners = owners_of_cells(boxes, radius=0)
-    grid = torch.zeros(1, len(network.layout.labels), *owners.shape[-2:])
+    grid = torch.zeros(1, len(network.channels.labels), *owners.shape[-2:])
     fields = network.split(grid)
     fields["response"][:] = fields["iou"][:] = owners >= 0
     fields["offset"][:], fields["size"][:], _ = _true_proposals(fields, boxes, owners, 32)
@@ -93,7 +93,7 @@ def test_vector_links_fit_a_tiny_person_and_a_close_up_with_a_missing_elbow(smal
     labelled[1, COCO.names.index("left_elbow")] = False
     batch = batch_of(xy, labelled, bounding_boxes(xy, labelled), 256)
     network = small_ppn(COCO, neck="pyramid", stride=8, depths=[0, 0], links="vector", loss="entropy")
-    grid = torch.zeros(1, len(network.layout.labels), 32, 32)
+    grid = torch.zeros(1, len(network.channels.labels), 32, 32)
     grid[:, :18] = -4
     optimizer = torch.optim.Rprop([grid.requires_grad_()], lr=0.05, step_sizes=(1e-5, 0.5))
     for _ in range(80):
@@ -109,7 +109,7 @@ def test_vector_links_fit_a_tiny_person_and_a_close_up_with_a_missing_elbow(smal
 
 def test_150_people_fit_in_a_frame(small_ppn):
     network = small_ppn(COCO, neck="pyramid", stride=8, depths=[0, 0], links="vector", loss="entropy")
-    grid = torch.zeros(1, len(network.layout.labels), 40, 60)
+    grid = torch.zeros(1, len(network.channels.labels), 40, 60)
     fields = network.split(grid)
     fields["response"][:], fields["size"][:] = -9, -1.5
     fields["response"][..., ::4, ::4] = 3
@@ -121,7 +121,7 @@ def test_150_people_fit_in_a_frame(small_ppn):
 def test_a_wide_snap_stays_within_the_persons_box(small_ppn):
     architecture = {"neck": "pyramid", "stride": 8, "depths": [0, 0], "links": "vector", "loss": "entropy"}
     network = small_ppn(COCO, decoding={"snap_radius": 5.0, "half_pull": 0.01}, **architecture)
-    grid = torch.zeros(1, len(network.layout.labels), 32, 32)
+    grid = torch.zeros(1, len(network.channels.labels), 32, 32)
     response = network.split(grid)["response"][0]
     left, right = COCO.names.index("left_wrist"), COCO.names.index("right_wrist")
     response[:] = -9

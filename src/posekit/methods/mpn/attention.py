@@ -1,13 +1,14 @@
 """The shuffled attention mechanism (SAM), and the modules that the paper compares it with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
 from posekit.core.errors import PosekitError
 from posekit.methods.mpn.options import SLICES
-from posekit.methods.plugins import import_layer
+from posekit.methods.plugins import import_subclass
 from posekit.methods.pyramid import branch_end, conv_norm
 
 
@@ -81,7 +82,7 @@ class Scarb(nn.Module):
         return (features + branch * self.channel(branch)).relu()
 
 
-ATTENTIONS: dict[str, Callable[[int], nn.Module]] = {
+ATTENTIONS: dict[str, Callable[..., nn.Module]] = {
     "none": nn.Identity,
     "sam_a": partial(Sam, shuffle_first=False),
     "sam_b": Sam,
@@ -90,16 +91,16 @@ ATTENTIONS: dict[str, Callable[[int], nn.Module]] = {
 }
 
 
-def build_attention(name: str, channels: int) -> nn.Module:
-    if name in ATTENTIONS:
-        return ATTENTIONS[name](channels)
-    if "." not in str(name):
+def build_attention(name: str, channels: int, options: Mapping[str, Any] | None = None) -> nn.Module:
+    if name not in ATTENTIONS and "." not in str(name):
         raise PosekitError(
             f"Unknown attention {name!r}. Choose one of {', '.join(ATTENTIONS)}, "
             "or name a class of your own, as in my_package.module.MyAttention."
         )
-    attention = import_layer(name, "attention")
+    attention = ATTENTIONS.get(name) or import_subclass(name, nn.Module, "attention")
     try:
-        return attention(channels)
+        return attention(channels, **options or {})
     except TypeError as error:
-        raise PosekitError(f"The attention {name} must take the channel count alone: {error}") from error
+        raise PosekitError(
+            f"The attention {name} must take the channel count and its attention_options: {error}"
+        ) from error

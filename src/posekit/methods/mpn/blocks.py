@@ -12,7 +12,7 @@ def upsample(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0)
 
 
-class Steps(nn.Module):
+class StepBlock(nn.Module):
     """The branch of RSN's step block: slice i passes i convolutions, fed also by the slice before."""
 
     def __init__(self, channels: int, stride: int = 1) -> None:
@@ -45,8 +45,8 @@ class Mpb(nn.Module):
     def __init__(self, channels: int, residual: bool) -> None:
         super().__init__()
         self.residual = residual
-        self.coarse = Steps(channels, stride=2)
-        self.fine = Steps(channels)
+        self.coarse = StepBlock(channels, stride=2)
+        self.fine = StepBlock(channels)
 
     def forward(self, features: Tensor, link: Tensor | None = None) -> Tensor:
         """`link` replaces the first block's output in the sum."""

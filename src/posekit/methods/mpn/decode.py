@@ -1,4 +1,4 @@
-"""From heat maps to joints in the crop's pixels, and to pose scores. NumPy only."""
+"""From heatmaps to joints in the crop's pixels, and to pose scores. NumPy only."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.methods.mpn.options import HEAT_MAP_STRIDE, MpnDecoding
+from posekit.methods.mpn.options import HEATMAP_STRIDE, MpnDecoding
 
 _NEAR = np.arange(-1, 2)
 
@@ -19,15 +19,8 @@ def decode(maps: Array, options: MpnDecoding) -> tuple[Array, Array]:
     peaks = _peaks(smooth)
     confidence = maps[np.arange(len(maps)), peaks[:, 1], peaks[:, 0]].clip(0, 1)
     cells = _dark(smooth, peaks) if options.subpixel == "dark" else _quarter(smooth, peaks)
-    xy = (cells + 0.5) * HEAT_MAP_STRIDE - 0.5
+    xy = (cells + 0.5) * HEATMAP_STRIDE - 0.5
     return xy.reshape(people, joints, 2), np.nan_to_num(confidence).reshape(people, joints)
-
-
-def mean_confidence(confidence: Array, threshold: float) -> Array:
-    """Each pose's mean over its joints that reach `threshold`; over all of them where none does."""
-    counted = confidence >= threshold
-    counted |= ~counted.any(axis=-1, keepdims=True)
-    return (confidence * counted).sum(axis=-1) / counted.sum(axis=-1)
 
 
 @cache

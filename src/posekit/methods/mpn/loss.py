@@ -12,7 +12,7 @@ from posekit.methods.mpn.options import MpnLoss
 from posekit.methods.mpn.targets import Targets
 
 
-def heat_map_losses(
+def heatmap_losses(
     final: Tensor, blocks: Sequence[Tensor], targets: Targets, options: MpnLoss, logits: bool
 ) -> dict[str, Tensor]:
     """`final` and `blocks` are the heads' raw outputs."""

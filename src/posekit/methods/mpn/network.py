@@ -1,4 +1,4 @@
-"""The multistage polymerization network: a stem, MPBs, attention and a heat map head."""
+"""The multistage polymerization network: a stem, MPBs, attention and a heatmap head."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,11 +10,12 @@ from torch.nn import functional
 
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
-from posekit.methods.backbone import Backbone, Normalise, Pretrained
+from posekit.methods.backbone import Backbone, Normalise
+from posekit.methods.method import Pretrained
 from posekit.methods.mpn.attention import build_attention
 from posekit.methods.mpn.blocks import Mpb
-from posekit.methods.mpn.loss import heat_map_losses
-from posekit.methods.mpn.options import HEAT_MAP_STRIDE, MpnArchitecture, MpnLoss
+from posekit.methods.mpn.loss import heatmap_losses
+from posekit.methods.mpn.options import HEATMAP_STRIDE, MpnArchitecture, MpnLoss
 from posekit.methods.mpn.targets import build_targets
 from posekit.methods.network import PoseNetwork
 from posekit.methods.pyramid import Pyramid, conv_norm
@@ -30,7 +31,7 @@ class Head(nn.Module):
 
     def __init__(self, options: MpnArchitecture, stride: int, joints: int) -> None:
         super().__init__()
-        self.zoom = stride / HEAT_MAP_STRIDE
+        self.zoom = stride / HEATMAP_STRIDE
         self.narrow = conv_norm(options.width, options.head_width)
         self.predict = nn.Conv2d(options.head_width, joints, 3, padding=1)
         nn.init.normal_(self.predict.weight, std=0.01 if options.logits else 0.001)
@@ -51,8 +52,8 @@ class MpnNetwork(PoseNetwork):
 
     def __init__(self, spec: ModelSpec, pretrained: Pretrained = False) -> None:
         super().__init__(spec)
-        self.options = options = MpnArchitecture.of(spec)
-        stride = HEAT_MAP_STRIDE if spec.backbone is None else PYRAMID_STRIDE
+        self.options = options = MpnArchitecture(**spec.architecture)
+        stride = HEATMAP_STRIDE if spec.backbone is None else PYRAMID_STRIDE
         if any(side < 4 * stride or side % (2 * stride) for side in spec.size):
             raise PosekitError(
                 f"This MPN's width and height must be multiples of {2 * stride}, from {4 * stride} up, "
@@ -66,7 +67,7 @@ class MpnNetwork(PoseNetwork):
             self.pyramid = self._build_pyramid()
         joints = len(spec.skeleton)
         self.blocks = nn.ModuleList(Mpb(options.width, options.residual) for _ in range(options.blocks))
-        self.attention = build_attention(options.attention, options.width)
+        self.attention = build_attention(options.attention, options.width, options.attention_options)
         self.head = Head(options, stride, joints)
         self.training_heads = nn.ModuleList(Head(options, stride, joints) for _ in self.blocks)
 
@@ -104,7 +105,7 @@ class MpnNetwork(PoseNetwork):
         blocks = [head(features) for head, features in zip(self.training_heads, stages, strict=True)]
         with torch.autocast(final.device.type, enabled=False):
             targets = build_targets(batch, settings, teacher_maps)
-            return heat_map_losses(final, blocks, targets, settings, self.options.logits)
+            return heatmap_losses(final, blocks, targets, settings, self.options.logits)
 
     def joint_rows(self) -> dict[str, list[str]]:
         heads = ["head", *(f"training_heads.{index}" for index in range(len(self.training_heads)))]

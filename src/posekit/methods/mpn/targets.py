@@ -1,4 +1,4 @@
-"""The heat maps that a batch should give, built on its device."""
+"""The heatmaps that a batch should give, built on its device."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from posekit.methods.mpn.options import HEAT_MAP_STRIDE, MpnLoss
+from posekit.methods.mpn.options import HEATMAP_STRIDE, MpnLoss
 from posekit.sampling.sample import ABSENT, LABELLED, Sample
 
 
@@ -19,7 +19,7 @@ class Targets(NamedTuple):
 
 def gaussians(xy: Tensor, height: int, width: int, sigma: float) -> Tensor:
     """Eq. 2 on a grid of cells, centred exactly on the crop's points `xy`, (..., 2)."""
-    centres = (xy + 0.5) / HEAT_MAP_STRIDE - 0.5
+    centres = (xy + 0.5) / HEATMAP_STRIDE - 0.5
     across, down = (
         torch.exp((torch.arange(cells, device=xy.device) - centres[..., axis, None]) ** 2 / (-2 * sigma**2))
         for axis, cells in enumerate((width, height))
@@ -28,7 +28,7 @@ def gaussians(xy: Tensor, height: int, width: int, sigma: float) -> Tensor:
 
 
 def build_targets(batch: Sample[Tensor], options: MpnLoss, teacher_maps: Tensor | None = None) -> Targets:
-    height, width = (side // HEAT_MAP_STRIDE for side in batch.image.shape[1:3])
+    height, width = (side // HEATMAP_STRIDE for side in batch.image.shape[1:3])
     state = batch.state[:, 0]
     labelled = state == LABELLED
     somebody = labelled.any(dim=1, keepdim=True)

@@ -3,7 +3,7 @@
 from posekit.core.arrays import Array
 from posekit.core.poses import Poses
 from posekit.core.spec import ModelSpec
-from posekit.methods.ppn.layout import layout_of
+from posekit.methods.ppn.channels import channels_of
 from posekit.methods.ppn.options import PpnArchitecture, PpnDecoding
 from posekit.methods.ppn.parts import parts_of
 from posekit.methods.ppn.proposals import Proposals, propose
@@ -15,7 +15,7 @@ class Decoder:
         self.architecture = PpnArchitecture(**spec.architecture)
         self.options = PpnDecoding(**spec.decoding)
         self.parts = parts_of(spec.skeleton, self.architecture.links)
-        self.layout = layout_of(self.parts, self.architecture)
+        self.channels = channels_of(self.parts, self.architecture)
 
     def __call__(self, scores: Array, fields: Array, threshold: float) -> Poses:
         """One picture's graph outputs to the people who score `threshold` or more, best first."""

@@ -1,6 +1,6 @@
 """The terms of PPN's loss: the paper's Eq. 4, and the entropy loss for window or vector links.
 
-`fields` are the last layer's channels, split as `layout.py` says.
+`fields` are the last layer's channels, split as `channels.py` says.
 """
 
 import torch
@@ -8,9 +8,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from posekit.core.similarity import AREA_PER_BOX
-from posekit.methods.ppn.layout import PERSON_UNIT, SIZE_UNIT
+from posekit.methods.ppn.channels import PERSON_UNIT, SIZE_UNIT
 from posekit.methods.ppn.options import PpnLoss
-from posekit.methods.ppn.targets import Boxes, at_owners, bells, cell_middles, heat_maps, owners_of_cells
+from posekit.methods.ppn.targets import (
+    Boxes,
+    at_owners,
+    cell_middles,
+    gaussian_profiles,
+    heat_maps,
+    owners_of_cells,
+)
 
 Fields = dict[str, Tensor]
 
@@ -64,7 +71,7 @@ def vector_terms(fields: Fields, boxes: Boxes, sigmas: Tensor, stride: int, opti
 def _person_terms(fields: Fields, boxes: Boxes, sigmas: Tensor, stride: int, options: PpnLoss) -> Fields:
     """The cells around a person's middle learn its box, its joints, and how well they know them."""
     grid = boxes.trusted.shape[-2:]
-    across, down = bells(boxes.centres[:, :, 0], (boxes.sizes[:, :, 0] / 10).clamp(min=0.7), grid)
+    across, down = gaussian_profiles(boxes.centres[:, :, 0], (boxes.sizes[:, :, 0] / 10).clamp(min=0.7), grid)
     claims = (down * boxes.labelled[..., :1])[..., None] * across[:, :, None]
     heat, owners = claims.max(1, keepdim=True)
     # Each person counts alike, however many cells it covers.

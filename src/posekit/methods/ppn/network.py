@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from posekit.core.spec import ModelSpec
-from posekit.methods.backbone import Backbone, Pretrained
+from posekit.methods.backbone import Backbone
+from posekit.methods.method import Pretrained
 from posekit.methods.network import PoseNetwork
-from posekit.methods.ppn.layout import layout_of
+from posekit.methods.ppn.channels import channels_of
 from posekit.methods.ppn.loss import Fields, squared_terms, vector_terms, window_terms
 from posekit.methods.ppn.options import PpnArchitecture, PpnLoss
 from posekit.methods.ppn.parts import parts_of
@@ -37,7 +38,7 @@ class PaperNeck(nn.Module):
 
 
 class PpnNetwork(PoseNetwork):
-    """Gives `scores` (B, T, H, W) and `fields` (B, C, H, W), whose channels `layout.py` names.
+    """Gives `scores` (B, T, H, W) and `fields` (B, C, H, W), whose channels `channels.py` names.
 
     With window links a score is Eq. 5, and the fields' probabilities lie in [0, 1]. With vector
     links only a score's local maxima are kept, and the fields are as the last layer gave them.
@@ -52,7 +53,7 @@ class PpnNetwork(PoseNetwork):
         assert spec.backbone is not None
         self.options = options = PpnArchitecture(**spec.architecture)
         parts = parts_of(spec.skeleton, options.links)
-        self.layout = layout_of(parts, options)
+        self.channels = channels_of(parts, options)
         width = options.widths[-1]
         self.neck: nn.Module
         if options.neck == "paper":
@@ -64,7 +65,7 @@ class PpnNetwork(PoseNetwork):
             self.neck = Pyramid(trunk.channels, trunk.strides, options.stride, options.widths, options.depths)
             self.widen = conv_norm(width, 2 * width)
             width *= 2
-        self.head = nn.Conv2d(width, len(self.layout.labels), 1)
+        self.head = nn.Conv2d(width, len(self.channels.labels), 1)
         self._start_head()
         self.true_boxes = TrueBoxes(parts, options.stride)
         self.register_buffer("parents", torch.tensor(parts.parents), persistent=False)
@@ -76,9 +77,9 @@ class PpnNetwork(PoseNetwork):
         nn.init.normal_(self.head.weight, std=0.002)
         self.head.bias.zero_()
         if self.options.loss == "entropy":
-            self.head.bias[self.layout.fields["response"]] = RARE
+            self.head.bias[self.channels.fields["response"]] = RARE
         if self.options.links == "window":
-            self.head.bias[self.layout.fields["size"]] = 0.3
+            self.head.bias[self.channels.fields["size"]] = 0.3
 
     def grid(self, images: Tensor) -> Tensor:
         """The last layer's output, (B, C, H, W)."""
@@ -89,7 +90,7 @@ class PpnNetwork(PoseNetwork):
         return self.scored(self.grid(images))
 
     def scored(self, grid: Tensor) -> tuple[Tensor, Tensor]:
-        fields = self.layout.fields
+        fields = self.channels.fields
         if self.options.links == "vector":
             response = grid[:, fields["response"]]
             return response.sigmoid() * (response == functional.max_pool2d(response, 3, 1, 1)), grid
@@ -115,10 +116,10 @@ class PpnNetwork(PoseNetwork):
 
     def split(self, grid: Tensor) -> Fields:
         """Views of the fields. Those with an x and a y get an axis for it, and window limbs one for L."""
-        widths = [channels.stop - channels.start for channels in self.layout.fields.values()]
-        fields = dict(zip(self.layout.fields, grid.split(widths, dim=1), strict=True))
+        widths = [channels.stop - channels.start for channels in self.channels.fields.values()]
+        fields = dict(zip(self.channels.fields, grid.split(widths, dim=1), strict=True))
         leading = {"offset": 2, "size": 2, "limb": 2 if self.options.links == "vector" else len(self.parents)}
         return fields | {name: fields[name].unflatten(1, (count, -1)) for name, count in leading.items()}
 
     def joint_rows(self) -> dict[str, list[str]]:
-        return {"head.weight": self.layout.labels, "head.bias": self.layout.labels}
+        return {"head.weight": self.channels.labels, "head.bias": self.channels.labels}

@@ -10,8 +10,8 @@ from posekit.core.arrays import Array
 from posekit.core.geometry import bounding_boxes, box_centres, box_sizes, boxes_from
 from posekit.core.poses import Poses
 from posekit.core.similarity import greedy_survivors
+from posekit.methods.ppn.channels import SIZE_UNIT
 from posekit.methods.ppn.decoder import Decoder
-from posekit.methods.ppn.layout import SIZE_UNIT
 from posekit.methods.ppn.proposals import Proposals, at_proposals, cell_middles, to_pixels
 
 # Lifts every allowed pair's log score above 0, the worth of leaving a row unmatched.
@@ -26,7 +26,7 @@ def _slot_pairs(slots: int) -> tuple[Array, ...]:
 
 class WindowDecoder(Decoder):
     def __call__(self, scores: Array, fields: Array, threshold: float) -> Poses:
-        options, channels = self.options, self.layout.fields
+        options, channels = self.options, self.channels.fields
         if options.single_person:
             best = scores.reshape(len(scores), -1)
             proposals = Proposals(best.max(1)[:, None], best.argmax(1)[:, None])
@@ -44,7 +44,7 @@ class WindowDecoder(Decoder):
     def _boxes(self, cells: Array, fields: Array) -> tuple[Array, Array]:
         """Centres and sizes, (2, T, M), in cells."""
         offsets, roots = (
-            at_proposals(fields[self.layout.fields[name]], cells) for name in ("offset", "size")
+            at_proposals(fields[self.channels.fields[name]], cells) for name in ("offset", "size")
         )
         sizes = roots * roots * (SIZE_UNIT / self.architecture.stride)
         return cell_middles(cells, fields.shape[2]) + offsets, sizes
@@ -85,7 +85,7 @@ class WindowDecoder(Decoder):
         inside = np.maximum(down.view(np.uintp), across.view(np.uintp)) < side  # negatives wrap round
         channel = (np.arange(len(parents))[:, None, None] * side + down) * side + across
         index = channel * fields[0].size + cells[parents][..., None]
-        return fields[self.layout.fields["limb"]].take(index, mode="clip") * inside
+        return fields[self.channels.fields["limb"]].take(index, mode="clip") * inside
 
     def _match(self, proposals: Proposals, fields: Array) -> Array:
         """For each target and person instance, the proposal's slot, or -1: (T, N)."""

@@ -11,8 +11,8 @@ from posekit.core.geometry import boxes_from
 from posekit.core.poses import Poses
 from posekit.core.similarity import AREA_PER_BOX, joint_similarity, suppress_duplicates
 from posekit.core.spec import ModelSpec
+from posekit.methods.ppn.channels import PERSON_UNIT
 from posekit.methods.ppn.decoder import Decoder
-from posekit.methods.ppn.layout import PERSON_UNIT
 from posekit.methods.ppn.proposals import at_proposals, cell_middles, to_pixels
 
 WARY_RADIUS = 2.0
@@ -27,7 +27,7 @@ class VectorDecoder(Decoder):
         self.tolerances = np.float32(self.options.snap_radius) * np.array(spec.skeleton.sigmas, np.float32)
 
     def __call__(self, scores: Array, fields: Array, threshold: float) -> Poses:
-        channels, stride = self.layout.fields, self.architecture.stride
+        channels, stride = self.channels.fields, self.architecture.stride
         proposals = self.propose(scores)
         # Evidence only lowers a score, so weak instances can be dropped at once.
         people = np.count_nonzero(proposals.scores[0] >= max(threshold**2, 1e-9))

@@ -110,7 +110,7 @@ def at_owners(values: Tensor, owners: Tensor) -> Tensor:
     return values.permute(0, 3, 2, 1).gather(3, index).unflatten(3, owners.shape[-2:])
 
 
-def bells(centres: Tensor, sigmas: Tensor, grid: torch.Size) -> tuple[Tensor, Tensor]:
+def gaussian_profiles(centres: Tensor, sigmas: Tensor, grid: torch.Size) -> tuple[Tensor, Tensor]:
     """A Gaussian's profile across and down, scaled to reach 1 in the cell that holds its centre."""
     across, down = distances_to_cells(centres, grid)
     x, y = (across / sigmas[..., :1]).square() / 2, (down / sigmas[..., 1:]).square() / 2
@@ -120,7 +120,9 @@ def bells(centres: Tensor, sigmas: Tensor, grid: torch.Size) -> tuple[Tensor, Te
 
 def heat_maps(boxes: Boxes, least_sigma: float) -> Tensor:
     """A Gaussian on each labelled target, (B, T, H, W), wider on larger people."""
-    across, down = bells(boxes.centres, (boxes.sizes / 9).clamp(min=least_sigma), boxes.trusted.shape[-2:])
+    across, down = gaussian_profiles(
+        boxes.centres, (boxes.sizes / 9).clamp(min=least_sigma), boxes.trusted.shape[-2:]
+    )
     # The 4-norm over people is close to their maximum, and is one matrix product.
     total = torch.einsum("bpty,bptx->btyx", down**4 * boxes.labelled[..., None], across**4)
     return (total.sqrt().sqrt() - 1e-3).clamp(0, 1)

@@ -1,0 +1,4 @@
+defaults:
+  - csv
+
+tensorboard: true  # in the run's tensorboard/

@@ -1,0 +1,99 @@
+"""Options are frozen dataclasses whose annotations state their ranges. This checks and compares them.
+
+pydantic does the checking, and is imported only then, so that loading a model need not wait for it.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import MISSING, fields
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+from posekit.core.errors import PosekitError
+
+Options = TypeVar("Options")
+
+
+class Limits:
+    """Marks an annotation with pydantic's constraints, such as `ge=0` or `min_length=1`."""
+
+    def __init__(self, **constraints: Any) -> None:
+        self.constraints = constraints
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return handler(source) | self.constraints
+
+
+Auto = Literal["auto"]
+Share = Annotated[float, Limits(ge=0, le=1)]
+Positive = Annotated[float, Limits(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Limits(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Limits(ge=0)]
+PositiveCount = Annotated[int, Limits(ge=1)]
+
+
+def checked_options(kind: type[Options], values: Mapping[str, Any], section: str = "") -> Options:
+    """Build options from a user's values, or raise a PosekitError that names the first wrong one.
+
+    `section` is the path that messages put before a key, such as "model.loss.".
+    """
+    from pydantic import ValidationError
+
+    known = option_names(kind)
+    if unknown := [name for name in values if name not in known]:
+        raise PosekitError(f"There is no setting {section}{unknown[0]}. Its section has {', '.join(known)}.")
+    try:
+        # As JSON, where strictness lets a list be a tuple and 1 a float, but neither "1" nor true a number.
+        return _adapter(kind).validate_json(json.dumps(dict(values), default=_unwritable), strict=True)
+    except ValidationError as error:
+        raise PosekitError(_complaint(error.errors(), values, section)) from error
+
+
+def option_names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+def option_values(options: Any) -> dict[str, Any]:
+    """Give all the options as plain data, with lists in place of tuples."""
+    return json.loads(json.dumps({name: getattr(options, name) for name in option_names(options)}))
+
+
+def changed_values(options: Any, unused: Collection[str] = ()) -> dict[str, Any]:
+    """Give the options that have an effect and differ from their defaults.
+
+    A run's identity holds these, so that an option which a later release adds orphans no run.
+    """
+    values = option_values(options)
+    for field in fields(options):
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if field.name in unused or getattr(options, field.name) == default:
+            del values[field.name]
+    return values
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+def _unwritable(value: object) -> Any:
+    if hasattr(value, "tolist"):  # NumPy's numbers
+        return value.tolist()
+    raise PosekitError(f"A setting is a number, a text or a list of them, and {value!r} is none.")
+
+
+def _complaint(faults: list[Any], values: Mapping[str, Any], section: str) -> str:
+    if not faults[0]["loc"]:  # a rule of the class's own, between several options
+        return f"{section}{faults[0]['ctx']['error']}"
+    key = faults[0]["loc"][0]
+    if key not in values:
+        return f"The setting {section}{key} is missing."
+    rules = [
+        fault["msg"].partition(" should ")[2] or "have more entries"
+        for fault in faults
+        if fault["loc"][0] == key
+    ]
+    wanted = " or ".join(dict.fromkeys(rules)).replace(" or be ", " or ")
+    return f"{section}{key}={values[key]} should {wanted.replace(' after validation', '')}."

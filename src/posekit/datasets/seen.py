@@ -1,0 +1,33 @@
+"""A model's record of the photos that it has learnt from, so that a score on them can say so."""
+
+import base64
+from collections.abc import Iterable
+
+import numpy as np
+
+from posekit.core.arrays import Array
+from posekit.datasets.dataset import Split
+from posekit.datasets.kinship import digests
+
+_BYTES = 5
+"""Of each photo's hash. With all of COCO on record, one other photo in ten million is mistaken for one of them."""
+
+
+def photo_record(splits: Iterable[Split], earlier: str | None = None) -> str:
+    """Encode the splits' photos, together with those of an `earlier` record."""
+    hashes = np.unique(np.concatenate([_decoded(earlier or ""), *map(_short_hashes, splits)]))
+    return base64.b64encode(hashes.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :_BYTES].tobytes()).decode()
+
+
+def on_record(split: Split, record: str) -> Array:
+    """Say of each photo whether the record has it, (N,)."""
+    return np.isin(_short_hashes(split), _decoded(record))
+
+
+def _short_hashes(split: Split) -> Array:
+    return digests(split) % np.uint64(256**_BYTES)
+
+
+def _decoded(record: str) -> Array:
+    stored = np.frombuffer(base64.b64decode(record), np.uint8).reshape(-1, _BYTES)
+    return np.pad(stored, ((0, 0), (0, 8 - _BYTES))).view("<u8").ravel()

@@ -1,0 +1,1 @@
+"""The runtimes that run a network: ONNX Runtime, OpenVINO and PyTorch."""

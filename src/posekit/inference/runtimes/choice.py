@@ -1,0 +1,70 @@
+"""Choosing and starting the runtime for a model file."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+from posekit.core.errors import PosekitError, needing_full_install
+from posekit.core.spec import ModelSpec
+from posekit.inference.model_files import explaining_options, is_onnx, read_onnx, unusable
+from posekit.inference.onnx_file import OnnxFile
+from posekit.methods.registry import method_named
+from posekit.methods.runtime import Runtime
+
+RUNTIMES = ("onnxruntime", "openvino", "torch")
+
+
+def open_model(
+    path: Path, runtime: str | None = None, device: str | None = None, threads: int | None = None
+) -> tuple[ModelSpec, Runtime]:
+    if runtime is not None and runtime not in RUNTIMES:
+        raise PosekitError(f"Unknown runtime {runtime!r}. Choose one of {', '.join(RUNTIMES)}.")
+    if threads is not None and threads < 1:
+        raise PosekitError(f"The number of threads must be 1 or more, not {threads}.")
+    on_cpu = device in (None, "cpu")
+    if runtime == "torch" or (runtime is None and not (is_onnx(path) and on_cpu)):
+        return _open_in_torch(path, device, threads)
+    if not is_onnx(path):
+        raise PosekitError(f"{runtime} runs .onnx files, and {path} is none. Make one with `posekit export`.")
+    if not on_cpu:
+        raise PosekitError(f"{runtime} runs on the CPU. For the device {device}, leave the runtime out.")
+    spec, file = read_onnx(path)
+    with explaining_options(path):
+        runtime = runtime or _fastest_for(spec, file)
+    start = _onnx_runner(runtime)
+    try:
+        return spec, start(file.content, threads)
+    except Exception as error:  # the runtimes' exceptions share no other base
+        raise unusable(path, f"its graph is damaged ({str(error).strip().splitlines()[-1]})") from error
+
+
+def _fastest_for(spec: ModelSpec, file: OnnxFile) -> str:
+    """ONNX Runtime starts sooner, and keeps up except in int8 and where the method says so."""
+    repays = file.quantised or method_named(spec.method).prefers_openvino(spec)
+    return "openvino" if repays and find_spec("openvino") else "onnxruntime"
+
+
+def _onnx_runner(name: str) -> Callable[[bytes, int | None], Runtime]:
+    if name == "onnxruntime":
+        from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
+
+        return OnnxRuntime
+    if not find_spec("openvino"):
+        raise PosekitError("OpenVINO is not installed. Add it with `pip install openvino`.")
+    from posekit.inference.runtimes.openvino_runtime import OpenVinoRuntime
+
+    return OpenVinoRuntime
+
+
+def _open_in_torch(path: Path, device: str | None, threads: int | None) -> tuple[ModelSpec, Runtime]:
+    with needing_full_install(f"Running {path} in PyTorch"):
+        import torch
+
+        from posekit.inference.networks import load_network
+        from posekit.inference.runtimes.torch_runtime import TorchRuntime, choose_device
+
+    chosen = choose_device(device)
+    if threads:
+        torch.set_num_threads(threads)
+    network = load_network(path)
+    return network.spec, TorchRuntime(network, chosen)

@@ -1,0 +1,163 @@
+"""Running a network in PyTorch, on a CPU, Apple's MPS or CUDA."""
+
+import copy
+import threading
+import warnings
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
+from posekit.inference.runtimes.folding import fold_batch_norms
+from posekit.methods.network import PoseNetwork
+
+CALLS_BEFORE_CAPTURE = 3
+"""A capture costs several eager calls, which a shape that comes once would never repay."""
+MAX_GRAPHS = 16
+
+_BATCH_SIZES = {"cuda": 32, "mps": 8, "cpu": 4}
+
+
+def device_counts() -> dict[str, int]:
+    """For each kind, the best first."""
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # an old driver's are counted too
+    return {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """Check the user's choice, or take the best."""
+    counts = device_counts()
+    kind, _, index = str(device or next(kind for kind, count in counts.items() if count)).partition(":")
+    if kind not in counts or not (index or "0").isdecimal():
+        raise PosekitError(f"Unknown device {str(device)!r}. Choose cpu, mps, cuda or cuda:N.")
+    if int(index or 0) >= counts[kind]:
+        raise PosekitError(f"PyTorch finds no device {device} on this machine. Use `--device cpu`.")
+    if kind == "cuda":
+        return torch.device(kind, int(index) if index else torch.cuda.current_device())
+    return torch.device(kind)
+
+
+@dataclass(frozen=True)
+class _Captured:
+    graph: torch.cuda.CUDAGraph
+    images: Tensor
+    outputs: list[Tensor]
+
+
+class TorchRuntime:
+    """Runs a tuned copy of the network, so later changes to either leave the other alone."""
+
+    name = "torch"
+
+    def __init__(self, network: PoseNetwork, device: str | torch.device | None = None) -> None:
+        self.device = choose_device(device)
+        self.batch_size = _BATCH_SIZES[self.device.type]
+        width, height = network.spec.size
+        with self._plain_torch():
+            self._network = copy.deepcopy(network).eval().requires_grad_(False).to(self.device, torch.float32)
+            example = torch.zeros(1, height, width, 3, dtype=torch.uint8, device=self.device)
+            fold_batch_norms(self._network, example)
+            for layer in self._network.modules():
+                if isinstance(layer, nn.Conv2d):
+                    layer.to(memory_format=torch.channels_last)
+                # Autocast would convert these on every call. All else, such as pixel grids, stays float32.
+                if self.device.type == "cuda" and isinstance(layer, nn.Conv2d | nn.Linear):
+                    layer.half()
+        self._prepare_calls()
+
+    def _prepare_calls(self) -> None:
+        # A graph's buffers serve one call at a time, and on a CPU one call already takes every core.
+        self._turn = threading.Lock()
+        if self.device.type == "cuda":
+            self._calls: Counter[torch.Size] = Counter()
+            self._graphs: OrderedDict[torch.Size, _Captured] = OrderedDict()
+            self._capturable = True
+            self._capture_stream = torch.cuda.Stream(self.device)
+            # The graphs can share memory, since each one's outputs are copied out before another runs.
+            self._pool = torch.cuda.graph_pool_handle()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"device": self.device, "batch_size": self.batch_size, "_network": self._network}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare_calls()
+
+    def __call__(self, images: Array) -> list[Array]:
+        with self._turn, self._plain_torch():
+            batch = torch.from_numpy(np.require(images, requirements=("C", "W")))
+            if self.device.type != "cuda":
+                return [output.cpu().numpy() for output in self._forward(batch.to(self.device))]
+            with torch.cuda.device(self.device):
+                # Torch recycles pinned buffers, and copies that do not block land in one.
+                outputs = [
+                    output.to("cpu", non_blocking=True) for output in self._run_cuda(batch.pin_memory())
+                ]
+                torch.cuda.current_stream().synchronize()
+            return [output.numpy() for output in outputs]
+
+    def _forward(self, images: Tensor) -> list[Tensor]:
+        with torch.autocast("cuda", torch.float16, cache_enabled=False) if images.is_cuda else nullcontext():
+            outputs = self._network(images)
+        return [output.float().contiguous() for output in outputs]
+
+    def _run_cuda(self, pinned: Tensor) -> list[Tensor]:
+        captured = self._graph_for(pinned.shape)
+        if captured is None:
+            return self._forward(pinned.to(self.device, non_blocking=True))
+        captured.images.copy_(pinned, non_blocking=True)
+        captured.graph.replay()
+        return captured.outputs
+
+    def _graph_for(self, shape: torch.Size) -> _Captured | None:
+        if shape not in self._graphs:
+            self._calls[shape] += 1
+            if self._calls[shape] <= CALLS_BEFORE_CAPTURE or not self._capturable:
+                return None
+            del self._calls[shape]  # once dropped, a shape has to earn its graph again
+            try:
+                self._graphs[shape] = self._capture(shape)
+            except RuntimeError as error:  # such as a backbone that reads a value back in mid-pass
+                warnings.warn(f"Running without CUDA graphs, which is slower: {error}", stacklevel=1)
+                self._capturable = False
+                return None
+            if len(self._graphs) > MAX_GRAPHS:
+                self._graphs.popitem(last=False)
+        self._graphs.move_to_end(shape)
+        return self._graphs[shape]
+
+    def _capture(self, shape: torch.Size) -> _Captured:
+        images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
+        graph, stream = torch.cuda.CUDAGraph(), self._capture_stream
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._forward(images)  # cuBLAS sets up a workspace for each stream, which a capture can't hold
+            # "thread_local", or a data loader that pins memory in another thread would spoil the capture.
+            with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
+                outputs = self._forward(images)
+        return _Captured(graph, images, outputs)
+
+    @contextmanager
+    def _plain_torch(self) -> Iterator[None]:
+        """Set aside the modes of a trainer that calls us.
+
+        A capture in inference mode breaks later captures outside it, and cuDNN's search for the
+        best kernels would take seconds for each new shape of photo.
+        """
+        searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+        try:
+            with (
+                torch.inference_mode(False),
+                torch.no_grad(),
+                torch.autocast(self.device.type, enabled=False),
+            ):
+                yield
+        finally:
+            torch.backends.cudnn.benchmark = searching

@@ -1,0 +1,1 @@
+"""LightningModules, LightningDataModules and callbacks, which work with a stock Trainer."""

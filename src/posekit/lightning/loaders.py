@@ -1,0 +1,101 @@
+"""The DataLoaders: training batches that are a function of their number, and photos to score."""
+
+import math
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import cv2
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+from posekit.core.arrays import Pixels
+from posekit.datasets.dataset import Split
+from posekit.sampling.sample import Sample
+from posekit.sampling.samples import Samples
+
+PHOTOS_PER_BATCH = 8
+
+
+class TrainingBatches(Dataset[Sample[Tensor]]):
+    """Item n is this rank's share of global batch n, so more ranks don't change a run.
+
+    The length is that of an epoch, but n counts on from epoch to epoch.
+    """
+
+    def __init__(
+        self, samples: Samples, batch_size: int, rank: int = 0, ranks: int = 1, accumulated: int = 1
+    ) -> None:
+        self.samples, self.batch_size, self.rank, self.ranks = samples, batch_size, rank, ranks
+        # A whole number of optimiser steps, or each epoch would end on a smaller one.
+        self.length = accumulated * math.ceil(len(samples.items) / (batch_size * accumulated))
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, number: int) -> Sample[Tensor]:
+        share = self.batch_size // self.ranks
+        first = number * self.batch_size + self.rank * share
+        return Sample(*map(torch.from_numpy, self.samples.batch(range(first, first + share))))
+
+
+class ResumingSampler(DistributedSampler[int]):
+    """Starts each epoch at the first batch that has not been trained on, so that a resume repeats none.
+
+    It is a DistributedSampler so that Lightning leaves it alone: the batches are shared out already.
+    """
+
+    def __init__(self, batches: TrainingBatches, first: Callable[[], int]) -> None:
+        super().__init__(batches, num_replicas=1, rank=0, shuffle=False)
+        self.first = first
+
+    def __iter__(self) -> Iterator[int]:
+        first = self.first()
+        yield from range(first, first + len(self))
+
+
+class PhotoBatch(NamedTuple):
+    cases: list[int]
+    """Indices into the split's cases."""
+    images: list[Pixels]
+
+
+class PhotoBatches(Dataset[PhotoBatch]):
+    """The batches are fixed, so that a score doesn't depend on how many ranks share them."""
+
+    def __init__(self, cases: Split) -> None:
+        self.cases = cases
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.cases) / PHOTOS_PER_BATCH)
+
+    def __getitem__(self, number: int) -> PhotoBatch:
+        chosen = list(range(len(self.cases))[number * PHOTOS_PER_BATCH : (number + 1) * PHOTOS_PER_BATCH])
+        return PhotoBatch(chosen, [self.cases.read(case) for case in chosen])
+
+
+def loader(batches: Dataset[Any], workers: int, **options: Any) -> DataLoader[Any]:
+    """Give a DataLoader over whole batches."""
+    return DataLoader(
+        batches,
+        batch_size=None,
+        collate_fn=_as_it_is,
+        num_workers=workers,
+        worker_init_fn=_start_worker,
+        # Forked workers share the decoded photos.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+        **options,
+    )
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+def _start_worker(_: int) -> None:
+    cv2.setNumThreads(0)
+    # A scheduler signals the whole process group, and a worker's death would raise before the save.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)

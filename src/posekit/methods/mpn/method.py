@@ -1,0 +1,45 @@
+"""MPN as a method, and its stage in an Estimator."""
+
+from typing import TYPE_CHECKING
+
+from posekit.core.arrays import Array
+from posekit.core.spec import ModelSpec
+from posekit.methods.method import Pretrained, TopDownMethod
+from posekit.methods.mpn.decode import decode
+from posekit.methods.mpn.options import MpnArchitecture, MpnDecoding, MpnLoss
+from posekit.methods.refiner import Refiner
+
+if TYPE_CHECKING:
+    from posekit.methods.network import PoseNetwork
+
+
+class MpnRefiner(Refiner):
+    title = "MPN"
+    Decoding = MpnDecoding
+
+    def decode(self, heatmaps: Array) -> tuple[Array, Array]:
+        return decode(heatmaps, self.options)
+
+
+class Mpn(TopDownMethod):
+    Architecture, Loss, Decoding, Stage = MpnArchitecture, MpnLoss, MpnDecoding, MpnRefiner
+    takes_teacher = True
+
+    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
+        from posekit.methods.mpn.network import MpnNetwork
+
+        return MpnNetwork(spec, pretrained)
+
+    def unused_options(self, spec: ModelSpec, taught: bool) -> set[str]:
+        # A teacher fills in the joints without a label, so that none is absent.
+        unused = {"loss.absent_weight" if taught else "loss.teacher_weight"}
+        if spec.backbone is None:
+            unused |= {"architecture.pyramid_widths", "architecture.pyramid_depths"}
+        return unused
+
+    def plugin_names(self, spec: ModelSpec) -> list[str]:
+        attention = MpnArchitecture(**spec.architecture).attention
+        return [attention] if "." in attention else []
+
+    def prefers_openvino(self, spec: ModelSpec) -> bool:
+        return spec.backbone is None  # ONNX Runtime is slow on the paper's narrow slices

@@ -1,0 +1,85 @@
+"""PPN as a method, and its stage in an Estimator."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
+from posekit.core.poses import Poses
+from posekit.core.spec import ModelSpec
+from posekit.methods.finder import Finder
+from posekit.methods.method import BottomUpMethod, Pretrained
+from posekit.methods.ppn.decoder import Decoder
+from posekit.methods.ppn.options import ABLATIONS, PpnArchitecture, PpnDecoding, PpnLoss
+from posekit.methods.ppn.snap import VectorDecoder
+from posekit.methods.runtime import Runtime
+
+if TYPE_CHECKING:
+    from posekit.methods.network import PoseNetwork
+
+_WINDOW_OPTIONS = {"architecture.reach", "loss.iou", "decoding.limb_threshold", "decoding.nms_iou"}
+_VECTOR_OPTIONS = {
+    "loss.person",
+    "loss.presence",
+    "decoding.snap_radius",
+    "decoding.half_pull",
+    "decoding.nms_oks",
+}
+
+
+class PpnFinder(Finder):
+    title = "PPN"
+
+    def __init__(self, spec: ModelSpec, runtime: Runtime) -> None:
+        super().__init__(spec, runtime)
+        self.decoder: Decoder
+        if PpnArchitecture(**spec.architecture).links == "vector":
+            self.decoder = VectorDecoder(spec)
+        else:
+            from posekit.methods.ppn.parse import WindowDecoder  # SciPy takes half a second to import
+
+            self.decoder = WindowDecoder(spec)
+
+    def decode(self, outputs: Sequence[Array], threshold: float) -> Poses:
+        scores, fields = outputs
+        return self.decoder(scores, fields, threshold)
+
+    def for_single_person(self) -> Self:
+        return self.with_spec(decoding=self.spec.decoding | {"single_person": True})
+
+    def conditions(self, view: str) -> list[str]:
+        mode = " in single-person mode" if self.decoder.options.single_person else ""
+        ablations = [
+            f"ablation {name}"
+            for name, changes in ABLATIONS.items()
+            if changes and changes.items() <= self.spec.decoding.items()
+        ]
+        return [f"PPN{mode} at {max(self.spec.size)} px on {view}", *ablations]
+
+
+class Ppn(BottomUpMethod):
+    Architecture, Loss, Decoding, Stage = PpnArchitecture, PpnLoss, PpnDecoding, PpnFinder
+    ablations: ClassVar[dict[str, dict[str, Any]]] = ABLATIONS
+
+    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
+        from posekit.methods.ppn.network import PpnNetwork
+
+        return PpnNetwork(spec, pretrained)
+
+    def subject_pixels(self, architecture: PpnArchitecture) -> int:
+        return {8: 144, 16: 160, 32: 176}[architecture.stride]
+
+    def check(self, spec: ModelSpec) -> None:
+        if spec.backbone is None:
+            raise PosekitError("A PPN needs a backbone=, such as resnet18.")
+        if PpnArchitecture(**spec.architecture).links == "vector":
+            VectorDecoder(spec)  # refuses the ablations of the paper's parse
+
+    def unused_options(self, spec: ModelSpec, taught: bool) -> set[str]:
+        architecture = PpnArchitecture(**spec.architecture)
+        unused = set(_WINDOW_OPTIONS if architecture.links == "vector" else _VECTOR_OPTIONS)
+        if architecture.neck == "paper":
+            unused.add("architecture.depths")
+        if architecture.loss == "squared":
+            unused |= {"loss.focus", "loss.spread"}
+        return unused

@@ -1,0 +1,1 @@
+"""From photos, videos and cameras to tracked poses and result files."""

@@ -1,0 +1,1 @@
+"""The papers' tables and users' own, from run folders to Markdown, LaTeX, CSV and plots."""

@@ -1,0 +1,89 @@
+"""The plots of tables and benchmarks. They need no display."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from posekit.tables.formats import one_line
+from posekit.tables.table import Cell, Number, Table
+
+OURS, PUBLISHED = "#1f77d0", "#d9700f"
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+
+
+def plot_ratios(title: str, ratios: Mapping[str, float], notes: Sequence[str], file: Path) -> None:
+    with _axes(title, notes, file, height=1.8 + 0.4 * len(ratios)) as axes:
+        bars = axes.barh([textwrap.fill(name, 50) for name in ratios], list(ratios.values()), 0.6, color=OURS)
+        axes.bar_label(bars, fmt="%.1fx", padding=3)
+        axes.axvline(1, color=PUBLISHED, linestyle="--")
+        axes.invert_yaxis()
+        axes.set_xlabel("Times as fast as the baseline (dashed)")
+
+
+def plot_scores(table: Table, score: str, published: str, file: Path) -> None:
+    """A row for each of the table's: its mean, spread and seeds, and the paper's figure where it has one."""
+    with _axes(table.title, [], file, height=2 + 0.4 * len(table.rows)) as axes:
+        for at, (ours, theirs) in enumerate(
+            zip(_column(table, score), _column(table, published), strict=True)
+        ):
+            if isinstance(ours, Number):
+                axes.errorbar(
+                    ours.mean, at, xerr=ours.spread, fmt="o", color=OURS, capsize=4, label="this run"
+                )
+                axes.plot(ours.values, [at] * len(ours.values), ".", color=OURS, alpha=0.4)
+            else:
+                axes.annotate("no result", (0.01, at), xycoords=("axes fraction", "data"), va="center")
+            if isinstance(theirs, Number):
+                axes.plot(theirs.mean, at, "D", color=PUBLISHED, markerfacecolor="none", label="the paper")
+        axes.set_yticks(range(len(table.rows)), [textwrap.fill(one_line(row[0]), 40) for row in table.rows])
+        axes.set(ylim=(len(table.rows) - 0.5, -0.5), xlabel=score)
+        _legend(axes)
+
+
+def plot_against_speed(table: Table, ours: tuple[str, str], published: tuple[str, str], file: Path) -> None:
+    """Each pair names the columns of the speed and of the score."""
+    with _axes(table.title, [], file, height=5) as axes:
+        for columns, colour, label in (
+            (ours, OURS, "this run"),
+            (published, PUBLISHED, "the paper, on its GPU"),
+        ):
+            for row, speed, score in zip(
+                table.rows, *(_column(table, name) for name in columns), strict=True
+            ):
+                if isinstance(speed, Number) and isinstance(score, Number):
+                    point = (speed.mean, score.mean)
+                    axes.errorbar(*point, yerr=score.spread, fmt="o", color=colour, capsize=4, label=label)
+                    axes.annotate(one_line(row[0]), point, (5, 5), textcoords="offset points", fontsize=8)
+        axes.set(xscale="log", xlabel="Frames a second", ylabel=ours[1])
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+        axes.margins(0.15)
+        _legend(axes)
+
+
+@contextmanager
+def _axes(title: str, notes: Sequence[str], file: Path, height: float) -> Iterator[Axes]:
+    with rc_context(_STYLE):
+        figure = Figure((9, height), dpi=130, layout="constrained")
+        figure.suptitle(textwrap.fill(one_line(title), 100), fontsize=11)
+        if notes:
+            figure.supxlabel(textwrap.fill(one_line(" ".join(notes)), 140), fontsize=8)
+        yield figure.subplots()
+        figure.savefig(file)
+
+
+def _column(table: Table, name: str) -> list[Cell]:
+    return [row[table.header.index(name)] if name in table.header else "" for row in table.rows]
+
+
+def _legend(axes: Axes) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if once := dict(zip(labels, handles, strict=True)):
+        axes.legend(once.values(), once.keys(), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -1,0 +1,180 @@
+"""Planning and running the sweep behind one of the papers' tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from posekit.core.errors import PosekitError
+from posekit.datasets.dataset import Dataset
+from posekit.evaluation.boxes import detected_boxes
+from posekit.evaluation.cases import MPII_METRICS, cases_of, describe_cases
+from posekit.evaluation.evaluate import run
+from posekit.evaluation.protocols import evaluation_for
+from posekit.inference.loading import load
+from posekit.lightning.training_data import TrainingData
+from posekit.tables.definition import Definition, Row, multiruns
+from posekit.tables.plan import Job, TablePlan
+from posekit.training.config import compose_config, key_of
+from posekit.training.earlier_runs import plan_run
+from posekit.training.naming import is_incidental
+from posekit.training.request import Request
+from posekit.training.schema import checked
+from posekit.training.sources import read_sources, remembering_datasets
+from posekit.training.sweep import run_sweep, sweep_jobs
+
+DETECTIONS_PUBLISHED = (
+    "https://github.com/leoxiaobin/deep-high-resolution-net.pytorch (under Data preparation)"
+)
+
+
+@dataclass(frozen=True)
+class TableRequest:
+    """What the user asked of a table."""
+
+    definition: Definition
+    scale: str
+    rows: list[Row]
+    seeds: list[int]
+    overrides: list[str]
+    data: str | None
+    boxes: Path | None
+    runs: Path
+
+
+class Reproduction:
+    """Making one checks all that can be checked before training, and writes nothing."""
+
+    def __init__(self, asked: TableRequest) -> None:
+        self.asked, recipe = asked, asked.definition.recipe
+        self.request = Request((asked.data,) if asked.data else (), asked.runs)
+        start = [f"data={recipe.data}", *recipe.overrides(asked.scale)]
+        _check_overrides(asked, start)
+        with remembering_datasets():
+            self.sources = _read_data(checked(compose_config([*start, *asked.overrides])), self.request)
+            own_metric = recipe.metric if self._is_papers_kind else "null"
+            self.overrides = [*start, f"data.metric={own_metric}", *asked.overrides]
+            self.config = checked(compose_config(self.overrides))
+            self.boxes = self._find_boxes()
+            caveats = self._caveats()
+            jobs = [self._job(row, seed) for row in asked.definition.rows for seed in asked.seeds]
+        # Rows that an earlier command finished stay in the table.
+        shown = {row.name for row in asked.rows} | {job.row for job in jobs if job.result(asked.runs).score}
+        self.plan = TablePlan(
+            table=asked.definition.name,
+            scale=asked.scale,
+            data=" + ".join(self.sources.names),
+            overrides=_telling([*start[1:], *self._shared_swaps(), *asked.overrides]),
+            caveats=caveats,
+            jobs=[job for job in jobs if job.row in shown],
+            on_detections=self.boxes is not None,
+        )
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.sources.scored
+
+    @property
+    def _is_papers_kind(self) -> bool:
+        if self.asked.definition.recipe.data == "mpii":  # which comes in two formats
+            return self.dataset.metric in MPII_METRICS
+        return self.dataset.format == "coco"
+
+    @property
+    def sweeps(self) -> list[list[str]]:
+        asked = self.asked
+        rows = [asked.definition.recipe.scaled(row, asked.scale) for row in asked.rows]
+        seeds = f"seed={','.join(map(str, asked.seeds))}"
+        return [[*self.overrides, seeds, *grid] for grid in multiruns(rows)]
+
+    def train(self) -> int:
+        """Gives the number of jobs that failed."""
+        self.plan.save(self.asked.runs)
+        return sum(run_sweep(sweep, self.request) for sweep in self.sweeps)
+
+    def score_on_boxes(self) -> None:
+        for job in self.plan.jobs:
+            if self.boxes and job.result(self.asked.runs).score:
+                refiner = load(self.asked.runs / job.run, decoding=job.scoring.decoding)
+                evaluation = evaluation_for(
+                    self.dataset, job.scoring.split, refiner, job.scoring.metric, self.boxes
+                )
+                job.rescored = evaluation.score(run(evaluation))
+
+    def _job(self, row: Row, seed: int) -> Job:
+        [settings] = multiruns([self.asked.definition.recipe.scaled(row, self.asked.scale)])
+        config = checked(compose_config([*self.overrides, f"seed={seed}", *settings]))
+        plan = plan_run(config, replace(self.request, sweep="planned"))
+        return Job(row.name, seed, plan.folder.name, plan.scoring, plan.scored_fingerprint)
+
+    def _shared_swaps(self) -> list[str]:
+        recipe, rows = self.asked.definition.recipe, self.asked.definition.rows
+        settings = [recipe.scaled(row, self.asked.scale).set for row in rows]
+        return [
+            f"{key}={value}" for key, value in settings[0].items() if all(s[key] == value for s in settings)
+        ]
+
+    def _find_boxes(self) -> Path | None:
+        usual, given = self.asked.definition.recipe.boxes, self.asked.boxes
+        if given and not usual:
+            raise PosekitError(
+                f"{self.asked.definition.name} is not scored on detections. Leave --boxes out."
+            )
+        if given and not given.is_file():
+            raise PosekitError(
+                f"There is no file {given}. The usual boxes are published at {DETECTIONS_PUBLISHED}."
+            )
+        beside = self.dataset.root / usual if usual and self.dataset.root else None
+        if boxes := given or (beside if beside and beside.is_file() else None):
+            split = self.dataset.splits[self.sources.val_split]
+            detected_boxes(
+                boxes, split, split, self.dataset.category_ids
+            )  # a bad file must fail before training
+        return boxes
+
+    def _caveats(self) -> list[str]:
+        recipe, dataset, split = self.asked.definition.recipe, self.dataset, self.sources.val_split
+        metric = self.config.data.metric or dataset.metric
+        try:
+            cases = cases_of(dataset.splits[split], metric)
+        except PosekitError as error:
+            cause = str(error).removesuffix(" Choose another.")
+            raise PosekitError(
+                f"{cause} MPII's files are published at {self.config.data.published}."
+            ) from error
+        caveats = [] if self.asked.scale == "paper" else [f"{self.asked.scale} scale"]
+        scored_on = describe_cases(dataset, split, cases, metric).rpartition(" (")[0]
+        whole = self._is_papers_kind and self.sources.train[0].posed.sum() >= recipe.people
+        if not whole or (recipe.data == "coco" and scored_on != "COCO val2017"):
+            caveats.append(f"on {scored_on}, where the paper has all of {recipe.data.upper()}")
+        elif recipe.boxes and self.boxes is None:
+            caveats.append("on the labels' boxes, which score higher than a detector's (see --boxes)")
+        if changes := _telling(self.asked.overrides):
+            caveats.append(f"changed by {' '.join(changes)}")
+        return caveats
+
+
+def _check_overrides(asked: TableRequest, start: Sequence[str]) -> None:
+    for key in map(key_of, asked.overrides):
+        if key == "seed" or key in asked.definition.rows[0].set:
+            raise PosekitError(f"The table sets {key} itself. Choose among its runs with --rows and --seeds.")
+    if len(sweep_jobs([*start, *asked.overrides])) > 1:
+        raise PosekitError(
+            "An override here takes one value. For a sweep of your own, use `posekit train -m`."
+        )
+
+
+def _read_data(config: DictConfig, request: Request) -> TrainingData:
+    for path in request.data:
+        if path != "figures" and not Path(path).expanduser().exists():
+            raise PosekitError(
+                f"There is no folder {path}. The paper's data set is published at {config.data.published}. "
+                "Point to your copy with `--data PATH`."
+            )
+    return read_sources(config, request)
+
+
+def _telling(overrides: Sequence[str]) -> list[str]:
+    """The last value of each override that affects a result."""
+    return list({key_of(word): word for word in overrides if not is_incidental(word)}.values())

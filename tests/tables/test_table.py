@@ -1,0 +1,69 @@
+import csv
+import io
+import itertools
+import random
+
+import pytest
+import timm
+from markdown_it import MarkdownIt
+
+from posekit.reports import table_formats
+from posekit.tables.definition import multiruns, read_definition, table_names
+from posekit.tables.plots import plot_scores
+from posekit.tables.table import Number, Table
+from posekit.training.config import compose_config
+from posekit.training.schema import checked
+from posekit.training.sweep import sweep_jobs
+
+MARKS = [*"|\\`*_[]()<>&~$#%{}^,;\"'=+-@ aé1", "<b>", "&amp;", "![x](y)"]
+
+
+def test_any_text_comes_back_from_markdown_as_text():
+    rng, parser = random.Random(0), MarkdownIt().enable(["table", "strikethrough"])
+    for _ in range(300):
+        text = "".join(rng.choices(MARKS, k=rng.randint(1, 8))).strip() or "a"
+        tokens = parser.parse(table_formats.markdown(Table("t", ["Row", "AP"], [[text, Number((1.0,))]])))
+        cells = [after.children for before, after in itertools.pairwise(tokens) if before.type == "td_open"]
+        assert [[(child.type, child.content) for child in cell] for cell in cells] == [
+            [("text", text)],
+            [("text", "1.0")],
+        ]
+
+
+def test_text_is_no_formula_command_or_mathematics(tmp_path):
+    table = Table("$\\oops$ 5%", ["Row", "AP"], [["=1+1", Number((1.0, 3.0))], ["[a]\\input{b}\n&", ""]])
+    assert list(csv.reader(io.StringIO(table_formats.csv(table))))[:2] == [
+        ["Row", "AP", "AP sd", "Table"],
+        ["'=1+1", "2", "1.414213562", table.title],
+    ]
+    latex = table_formats.latex(table)
+    assert r"{[}a{]}\textbackslash{}input\{b\} \& &  \\" in latex
+    assert r"=1+1 & 2.0 $\pm$ 1.4 \\" in latex and r"\caption{\$\textbackslash{}oops\$ 5\%}" in latex
+    plot_scores(table, "AP", "", tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").stat().st_size
+
+
+@pytest.mark.parametrize("name", table_names())
+def test_the_multiruns_give_exactly_the_rows(name):
+    rows = read_definition(name).rows
+    jobs = [job for sweep in multiruns(rows) for job in sweep_jobs(["model=mpn", *sweep])]
+    assert [job[1:] for job in jobs] == [[f"{key}={value}" for key, value in row.set.items()] for row in rows]
+    assert all(timm.models.get_pretrained_cfg(row.set["backbone"]) for row in rows if "backbone" in row.set)
+
+
+@pytest.mark.parametrize("name", ["ppn-table1", "ppn-table5", "mpn-table3", "mpn-table4"])
+@pytest.mark.parametrize("scale", ["paper", "small"])
+def test_each_recipe_is_a_valid_config(name, scale):
+    definition = read_definition(name)
+    config = checked(
+        compose_config([*definition.recipe.overrides(scale), *next(multiruns(definition.rows[:1]))])
+    )
+    assert config.model.name == name[:3]
+
+
+def test_the_published_ap_adds_up():
+    """A check on the copying: mAP is the mean of the seven parts, to the paper's rounding."""
+    for name in ("ppn-table3-4", "ppn-table5"):
+        for row in read_definition(name).rows:
+            for figures in row.paper.values():
+                assert sum(figures[:7]) / 7 == pytest.approx(figures[-1], abs=0.11), row.name
