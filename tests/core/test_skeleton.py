@@ -19,11 +19,62 @@ from posekit.core.spec import ModelSpec
         "l-ankle r-ankle",
         "earL2 earR2",
         "LEFT right",
+        "leftWrist right_wrist",
+        "Left-Paw right_paw",
+        "FLpaw FRpaw",
+        "hlpaw hrpaw",
+        "RL_paw RR_paw",
+        "leftear Right_Ear",
+        "L_wrist right_wrist",
+        "wristLeft right_wrist",
+        "Lwrist RIGHT_WRIST",
     ],
 )
 def test_sides_are_read_from_names(pair):
     left, right = pair.split()
-    assert Skeleton.create([right, "leg", "tail", left]).flip_pairs == ((3, 0),)
+    skeleton = Skeleton.create([right, "leg", "tail", left])
+    assert (skeleton.flip_pairs, skeleton.can_mirror) == (((3, 0),), True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_mix_of_spellings_is_paired(seed):
+    rng = np.random.default_rng(seed)
+    styles = [
+        lambda side, part: f"{side}_{part}",
+        lambda side, part: f"{side}{part.title()}",
+        lambda side, part: f"{side} {part}".title(),
+        lambda side, part: f"{part}-{side}".upper(),
+        lambda side, part: f"{side[0]}_{part}",
+        lambda side, part: f"{part}{side[0].upper()}",
+        lambda side, part: f"{side}{part}",
+    ]
+    parts = ["ear", "heel", "wrist", "leg", "rib"]
+    names = [styles[rng.integers(len(styles))](side, part) for part in parts for side in ("left", "right")]
+    skeleton = Skeleton.create([*names, "rear", "tail"])
+    assert skeleton.flip_pairs == ((0, 1), (2, 3), (4, 5), (6, 7), (8, 9))
+    assert skeleton.can_mirror
+
+
+@pytest.mark.parametrize(
+    "lone", ["left_wrist rigth_wrist", "left_wrist right_wirst", "pawR", "L_hip", "Lknee", "FLpaw", "leftear"]
+)
+def test_a_side_without_a_partner_turns_mirroring_off_unless_the_pairs_are_given(lone):
+    names = ["left_eye", "right_eye", *lone.split()]
+    skeleton = Skeleton.create(names)
+    assert (skeleton.flip_pairs, skeleton.can_mirror) == (((0, 1),), False)
+    assert Skeleton.create(names, flip_pairs=[(0, 1)]).can_mirror
+
+
+def test_ordinary_words_name_no_side():
+    names = ["left_eye", "right_eye", "upright", "cleft", "spine_L5", "Rear", "Leg", "TAIL", "lower_lip", "R"]
+    assert Skeleton.create(names).can_mirror
+
+
+@pytest.mark.parametrize("can_mirror", [False, True])
+def test_a_stored_skeleton_is_not_worked_out_again(can_mirror):
+    stored = Skeleton.create(["leftWrist", "right_wrist"]).to_dict()
+    stored |= {"flip_pairs": (), "can_mirror": can_mirror}
+    assert Skeleton.from_dict(stored).to_dict() == stored
 
 
 def test_without_sides_nothing_is_mirrored_unless_the_user_says_so():

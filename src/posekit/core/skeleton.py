@@ -1,8 +1,8 @@
-"""The skeleton: all that posekit knows about a set of joints."""
+"""The skeleton holds all that posekit knows about a set of joints."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
-from posekit.core.joint_names import pairs_from_names, positions_by_name
+from posekit.core.joint_names import names_without_partner, pairs_from_names, positions_by_name
 
 MAX_JOINTS = 1000
 DEFAULT_SIGMA = 0.05
@@ -30,7 +30,7 @@ class Skeleton:
     flip_pairs: Pairs
     """(left, right)."""
     can_mirror: bool
-    """False when nothing says which joints swap, so that mirroring could teach wrong labels."""
+    """False when it is not known which joints swap, so that mirroring could teach wrong labels."""
     sigmas: tuple[float, ...]
     """OKS tolerances, as COCO states them."""
     parents: tuple[int, ...]
@@ -64,11 +64,12 @@ class Skeleton:
         links = _checked_pairs(edges, count, "edge")
         named = pairs_from_names(names)
         pairs = named if flip_pairs is None else _checked_pairs(flip_pairs, count, "flip pair")
+        all_sides_paired = not names_without_partner(names, named)
         return cls(
             names=tuple(names),
             edges=links,
             flip_pairs=tuple(pair[::-1] if pair[::-1] in named else pair for pair in pairs),
-            can_mirror=flip_pairs is not None or bool(named) or count == 1,
+            can_mirror=flip_pairs is not None or (all_sides_paired and (bool(named) or count == 1)),
             sigmas=(DEFAULT_SIGMA,) * count if sigmas is None else tuple(map(float, sigmas)),
             parents=_parse_tree(count, links) if parents is None else tuple(map(int, parents)),
         )
@@ -86,14 +87,14 @@ class Skeleton:
 
     @cached_property
     def parse_order(self) -> tuple[int, ...]:
-        """The joints, each after its parent."""
+        """Lists the joints, each after its parent."""
         order = [ROOT]
         for reached in order:
             order.extend(joint for joint, parent in enumerate(self.parents) if parent == reached)
         return tuple(order[1:])
 
     def positions_in(self, other: "Skeleton") -> Array:
-        """For each joint, the index of the joint of that name in `other`, or -1."""
+        """Gives for each joint the index of the joint of that name in `other`, or -1."""
         return np.array(positions_by_name(self.names, other.names))
 
     def to_dict(self) -> dict[str, Any]:
@@ -101,8 +102,12 @@ class Skeleton:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Skeleton":
-        pairs = stored["flip_pairs"] if stored["can_mirror"] else None
-        return cls.create(stored["names"], stored["edges"], pairs, stored["sigmas"], stored["parents"])
+        """Restores a skeleton as it was stored, whatever its names would imply today."""
+        skeleton = cls.create(
+            stored["names"], stored["edges"], stored["flip_pairs"], stored["sigmas"], stored["parents"]
+        )
+        pairs = _checked_pairs(stored["flip_pairs"], len(skeleton), "flip pair")
+        return replace(skeleton, flip_pairs=pairs, can_mirror=bool(stored["can_mirror"]))
 
 
 def _checked_pairs(pairs: Iterable[Sequence[int]], count: int, kind: str) -> Pairs:
@@ -116,7 +121,7 @@ def _checked_pairs(pairs: Iterable[Sequence[int]], count: int, kind: str) -> Pai
 
 
 def _parse_tree(count: int, edges: Pairs) -> tuple[int, ...]:
-    """Peel off the loose ends, layer by layer. What remains (cycles, centres) hangs from the root."""
+    """Peels off the loose ends, layer by layer. What remains (cycles, centres) hangs from the root."""
     neighbours: list[set[int]] = [set() for _ in range(count)]
     for a, b in edges:
         neighbours[a].add(b)
