@@ -4,14 +4,14 @@ import pytest
 from posekit.core.errors import PosekitError
 from posekit.core.skeletons import COCO
 from posekit.datasets import figures
-from posekit.datasets.figure import Figure
+from posekit.datasets.figure import StickFigure
 from posekit.datasets.load import load_dataset
 from posekit.datasets.subsets import fingerprint
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_drawing_lies_on_its_labels(seed):
-    figure = Figure.random(np.random.default_rng(seed), np.array([300, 300]), 400)
+    figure = StickFigure.random(np.random.default_rng(seed), np.array([300, 300]), 400)
     canvas = np.zeros((600, 600, 3), np.uint8)
     figure.draw(canvas)
     nose = np.argwhere((canvas == [220, 40, 40]).all(axis=-1)).mean(axis=0)[::-1]

@@ -3,28 +3,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from posekit.core.skeleton import Skeleton
 from posekit.datasets.load import load_dataset
-from posekit.datasets.subsets import fingerprint, select_photos, set_aside, with_skeleton
-
-
-@pytest.fixture
-def split_of(tmp_path, labelled):
-    """A split of photos of one size, with one person each. Their bytes differ unless given."""
-
-    def make(names, contents=None):
-        for name, content in zip(names, contents or names, strict=True):
-            (tmp_path / name).write_text(content)
-        files = np.array([str(tmp_path / name) for name in names])
-        return labelled(Skeleton.create(["a"]), np.ones((len(names), 1, 1, 2)), files=files)
-
-    return make
-
-
-def names_in(split):
-    return [Path(file).name for file in split.files]
+from posekit.datasets.subsets import fingerprint, select_photos, with_skeleton
 
 
 def test_selected_photos_bring_their_people(tmp_path, labels):
@@ -46,40 +28,13 @@ def test_joints_are_matched_by_name(tmp_path, labels):
     assert with_skeleton(other, split.skeleton).known_joints.tolist() == [True, False, False, True]
 
 
-def test_the_part_set_aside_depends_on_the_names_alone(split_of):
-    split = split_of([f"{a}{b}.jpg" for a in "abcdefghij" for b in "vwxyz"])
-    train, val = set_aside(split, 0.1)
-    assert (len(train), len(val)) == (45, 5)
-    assert sorted(names_in(train) + names_in(val)) == names_in(split)
-    assert sorted(names_in(set_aside(select_photos(split, slice(None, None, -1)), 0.1)[1])) == names_in(val)
-
-
-def test_copies_stay_together(split_of):
-    variants = split_of([f"{stem}_jpg.rf.{copy}f.jpg" for stem in "abcdefghij" for copy in "abc"])
-    twins = split_of(
-        [f"{stem}{copy}.jpg" for stem in "abcdefghij" for copy in "xyz"], sorted("abcdefghij" * 3)
-    )
-    for split in (variants, twins):
-        train, val = ({name[0] for name in names_in(part)} for part in set_aside(split, 0.25))
-        assert val
-        assert not train & val
-
-
-@pytest.mark.parametrize("videos", ["ab", "abcdefghijkl"])
-def test_whole_clips_are_set_aside(split_of, videos):
-    split = split_of([f"{video}_frame_{frame}.png" for video in videos for frame in range(12)])
-    train, val = ({name[0] for name in names_in(part)} for part in set_aside(split, 0.1))
-    assert val
-    assert not train & val
-
-
-def test_a_single_clip_is_cut_once(split_of):
-    _, val = set_aside(split_of([f"frame_{frame}.png" for frame in range(30)]), 0.1)
-    assert names_in(val) == ["frame_27.png", "frame_28.png", "frame_29.png"]
-
-
-def test_one_photo_is_too_few(split_of):
-    assert [len(part) for part in set_aside(split_of(["a.jpg"]), 0.1)] == [1, 0]
+def test_unsure_joints_follow_their_subjects_and_names(tmp_path, labels):
+    plain = load_dataset(labels.coco(tmp_path)).splits["train"]
+    split = replace(plain, unsure=plain.visibility == 0)
+    other = with_skeleton(select_photos(split, [3, 0]), Skeleton.create(["tail", "wing", "left_paw"]))
+    assert other.unsure.any()
+    np.testing.assert_array_equal(other.unsure, (other.visibility == 0) & [True, False, True])
+    assert fingerprint(split) != fingerprint(plain)
 
 
 def test_the_fingerprint_follows_labels_and_photos_but_not_the_folder(tmp_path, labels, monkeypatch):

@@ -5,19 +5,19 @@ import numpy as np
 from posekit.core.arrays import Pixels
 from posekit.core.geometry import Size
 from posekit.datasets.dataset import Dataset
-from posekit.datasets.figure import Figure
+from posekit.datasets.figure import StickFigure
 from posekit.datasets.figures import background
 from posekit.evaluation.cases import choose_split
 
 PEOPLE = 10
 
 
-def crowd(size: Size = (1280, 720)) -> tuple[Pixels, list[Figure]]:
+def crowd(size: Size = (1280, 720)) -> tuple[Pixels, list[StickFigure]]:
     """Ten generated figures in two rows."""
     rng = np.random.default_rng(0)
     canvas, columns = background(rng, size), PEOPLE // 2
     places = [((column + 0.5) / columns, y) for y in (0.27, 0.73) for column in range(columns)]
-    figures = [Figure.random(rng, np.multiply(place, size), 0.42 * size[1]) for place in places]
+    figures = [StickFigure.random(rng, np.multiply(place, size), 0.42 * size[1]) for place in places]
     for figure in figures:
         figure.draw(canvas)
     return canvas, figures

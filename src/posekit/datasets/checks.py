@@ -16,8 +16,9 @@ from posekit.core.geometry import bounding_boxes
 from posekit.datasets.cache import cache_folder
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.faults import DataError, Fault
-from posekit.datasets.kinship import copies
-from posekit.datasets.subsets import fingerprint, select_photos, set_aside
+from posekit.datasets.duplicates import copies
+from posekit.datasets.holdout import set_aside
+from posekit.datasets.subsets import fingerprint, select_photos
 from posekit.media.photos import read_photo
 from posekit.media.progress import with_progress
 

@@ -45,6 +45,10 @@ class Split:
     """(P,) MPII: the number of the person's multi-person group, or -1."""
     single: Array | None = None
     """(P,) MPII: whether the person counts in the single-person task."""
+    unsure: Array | None = None
+    """(P, K) True for an unlabelled joint about which nothing is known, so that it is not learnt as absent."""
+    left_out: tuple[tuple[str, int | str | None], ...] = ()
+    """The file and id of each photo that the labels list but that is not used, such as an unlabelled frame."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -85,3 +89,9 @@ class Dataset:
     """The user's COCO categories that were read. There are several where they share the skeleton."""
     root: Path | None = None
     """The user's data folder, into which nothing may be written."""
+    subject: str | None = None
+    """What is labelled, such as "person" or "mouse". None if the labels give no name, or pool several."""
+    benchmark: str | None = None
+    """One of "COCO", "MPII" or "LSP" if the data is that benchmark or a subset of it."""
+    model_labelled: bool = False
+    """True if the labels say that a model made them."""

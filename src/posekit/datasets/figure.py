@@ -25,7 +25,7 @@ _SHIFT = 4  # OpenCV draws at sixteenths of a pixel
 
 
 @dataclass(frozen=True, eq=False)
-class Figure:
+class StickFigure:
     """To animate one, `dataclasses.replace` its centre and angles."""
 
     centre: Array
@@ -37,7 +37,7 @@ class Figure:
     """(3, 3): the RGB of shirt, trousers and skin."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator, centre: Array, height: float) -> "Figure":
+    def random(cls, rng: np.random.Generator, centre: Array, height: float) -> "StickFigure":
         clothes = np.stack([rng.integers(0, 180, 2), rng.integers(170, 256, 2), rng.integers(170, 256, 2)], 1)
         skin = [rng.integers(8, 18), rng.integers(60, 130), rng.integers(190, 256)]
         colours = cv2.cvtColor(np.array([[*clothes, skin]], np.uint8), cv2.COLOR_HSV2RGB)[0]

@@ -14,7 +14,7 @@ from posekit.core.geometry import Size, box_sizes
 from posekit.core.similarity import AREA_PER_BOX
 from posekit.core.skeletons import COCO
 from posekit.datasets.cache import cache_folder
-from posekit.datasets.figure import Figure
+from posekit.datasets.figure import StickFigure
 from posekit.media.photos import write_photo
 
 SIDE = 256
@@ -47,15 +47,15 @@ def background(rng: np.random.Generator, size: Size) -> Pixels:
     return canvas
 
 
-def scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Pixels, list[Figure]]:
+def scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Pixels, list[StickFigure]]:
     canvas = background(rng, (side, side))
     wanted = rng.choice(len(_FIGURES_IN_A_SCENE), p=_FIGURES_IN_A_SCENE)
-    figures: list[Figure] = []
+    figures: list[StickFigure] = []
     boxes = np.zeros((0, 4))
     for _ in range(12 * wanted):
         height = side * rng.uniform(0.45, 0.85 - 0.07 * wanted)
         margin = height * np.array([0.22, 0.5])
-        figure = Figure.random(rng, rng.uniform(margin, side - margin), height)
+        figure = StickFigure.random(rng, rng.uniform(margin, side - margin), height)
         box = figure.box.clip(0, side - 1)
         shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
         if (shared <= _MOST_OVERLAP * np.minimum(box_sizes(boxes).prod(axis=1), box_sizes(box).prod())).all():
@@ -100,7 +100,7 @@ def cached_figures() -> Path:
     return folder
 
 
-def _annotation(figure: Figure, side: int) -> dict[str, object]:
+def _annotation(figure: StickFigure, side: int) -> dict[str, object]:
     xy, box = figure.xy.round(2), figure.box.clip(0, side - 1)
     inside = [0 <= x <= side - 1 and 0 <= y <= side - 1 for x, y in xy.tolist()]
     return {

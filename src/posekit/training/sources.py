@@ -13,9 +13,10 @@ from omegaconf import DictConfig
 from posekit.core.errors import PosekitError
 from posekit.datasets.checks import ready_for_training
 from posekit.datasets.dataset import Dataset, Split
-from posekit.datasets.kinship import copies
+from posekit.datasets.duplicates import copies
+from posekit.datasets.holdout import set_aside
 from posekit.datasets.load import load_dataset
-from posekit.datasets.subsets import select_photos, set_aside, with_skeleton
+from posekit.datasets.subsets import select_photos, with_skeleton
 from posekit.training.request import Request
 
 SET_ASIDE = 0.1
