@@ -7,7 +7,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.datasets.dataset import Split
-from posekit.datasets.kinship import digests
+from posekit.datasets.duplicates import digests
 
 _BYTES = 5
 """Of each photo's hash. With all of COCO on record, one other photo in ten million is mistaken for one of them."""

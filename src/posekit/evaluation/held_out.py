@@ -9,7 +9,8 @@ from posekit.core.spec import ModelSpec
 from posekit.datasets import format1
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.seen import on_record, photo_record
-from posekit.datasets.subsets import select_photos, set_aside
+from posekit.datasets.holdout import set_aside
+from posekit.datasets.subsets import select_photos
 from posekit.evaluation.cases import choose_split
 from posekit.inference.estimator import Estimator
 

@@ -16,7 +16,7 @@ from posekit.core.options import checked_options
 from posekit.core.skeleton import Skeleton
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.load import load_dataset
-from posekit.datasets.subsets import set_aside as divide_photos
+from posekit.datasets.holdout import set_aside as divide_photos
 from posekit.evaluation.cases import MPII_METRICS, cases_of
 from posekit.lightning.loaders import PhotoBatch, PhotoBatches, ResumingSampler, TrainingBatches, loader
 from posekit.lightning.training_data import TrainingData, checked_dataset, combine

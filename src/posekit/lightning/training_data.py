@@ -9,7 +9,7 @@ import numpy as np
 from posekit.core.errors import PosekitError
 from posekit.datasets.checks import ready_for_training
 from posekit.datasets.dataset import Dataset, Split
-from posekit.datasets.kinship import copies
+from posekit.datasets.duplicates import copies
 from posekit.datasets.subsets import select_photos, with_skeleton
 from posekit.evaluation.held_out import SET_ASIDE, with_set_aside
 
