@@ -10,13 +10,14 @@ from posekit.benchmarks import peer
 from posekit.benchmarks.frames import crowd
 from posekit.benchmarks.papers import crowd_outputs
 from posekit.benchmarks.ratio import Ratio
-from posekit.benchmarks.ratios import plot_speed_ups, ratio_table
+from posekit.benchmarks.ratios import ratio_table, speed_ups
 from posekit.cli.main import app
 from posekit.core.errors import PosekitError
 from posekit.core.skeletons import COCO
 from posekit.core.spec import ModelSpec
 from posekit.media.photos import read_photo, write_photo
 from posekit.methods.ppn.parse import WindowDecoder
+from posekit.tables.plots import plot_ratios
 
 
 def posekit(*words):
@@ -71,7 +72,7 @@ def test_each_kind_of_ratio_points_the_right_way(tmp_path):
     ]
     table = ratio_table(findings, threads=1)
     assert [row[-1] for row in table.rows] == ["4.00x", "3.00x", "2.5%"]
-    plot_speed_ups(findings, table, tmp_path / "plot.png")
+    plot_ratios(table.title, speed_ups(findings), table.notes[:1], tmp_path / "plot.png")
     assert read_photo(tmp_path / "plot.png").std() > 0
 
 

@@ -4,11 +4,13 @@ A red square is a nose and a blue one a left wrist, so a wrong turn, mirror or f
 """
 
 import csv
+import errno
 import http.server
 import json
 import os
 import signal
 import threading
+import time
 import tracemalloc
 import warnings
 from fractions import Fraction
@@ -26,8 +28,11 @@ from typer.testing import CliRunner
 import posekit
 from posekit import Estimator, PosekitError, Poses, Skeleton
 from posekit.cli.main import app
+from posekit.core.output_folder import OutputFolder
 from posekit.core.skeletons import COCO
 from posekit.prediction.result_files import write_openpose
+from posekit.prediction.saving import Saver
+from posekit.prediction.sources import find_sources
 
 MARKS = Skeleton.create(["nose", "left_wrist", "right_wrist"], [(0, 1), (0, 2)])
 
@@ -494,3 +499,70 @@ def test_a_network_camera_s_password_is_never_shown(run, monkeypatch):
     table = rows(results()[0])
     assert table[-1]["frame"] == "9" and "404" in output
     assert "s3cret" not in output + str(results()) + str(table)
+
+
+def test_an_mjpeg_stream_is_timed_on_arrival_and_its_end_is_a_failure(run, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    sent = []
+
+    class Camera(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            for picture in walk(10):
+                jpeg = cv2.imencode(".jpg", picture[..., ::-1])[1].tobytes()
+                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
+                self.wfile.write(head.encode() + jpeg + b"\r\n")
+                sent.append(time.perf_counter())
+                time.sleep(0.15)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Camera) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        output = run(f"http://127.0.0.1:{server.server_port}/video", status=1)
+        server.shutdown()
+    assert "broke off after 10 frames" in output
+    last = rows(next(name for name in results() if name.endswith(".csv")))[-1]
+    assert float(last["time"]) > (sent[-1] - sent[0]) / 2  # at 25 frames a second it would be 0.36
+
+
+def test_a_stopped_repeat_keeps_the_finished_results(run, finder):
+    clip = video("a.mp4", walk(30))
+    run(clip)
+    whole = rows("a_poses.csv")
+    pictures = iter(range(99))
+    finder.on_picture = lambda: next(pictures) == 12 and signal.raise_signal(signal.SIGINT)
+    assert "a_poses_2.csv" in run(clip, status=130)
+    assert rows("a_poses.csv") == whole and 0 < len(rows("a_poses_2.csv")) < len(whole)
+
+
+def test_a_full_disk_names_the_file_and_breaks_none(run, finder, estimator):
+    clip = video("a.mp4", walk(30))
+    run(clip, "--format", "coco")
+    before = {name: Path("predictions", name).read_bytes() for name in results()}
+    drafts = []
+
+    def fill_the_disk():
+        drafts.extend(Path("predictions").glob(".*.partial*"))
+        if drafts:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    finder.on_picture = fill_the_disk
+    with pytest.raises(
+        PosekitError, match=r"a_poses\.\w+: No space left on device. The earlier one is intact"
+    ):
+        list(Saver(OutputFolder(Path("predictions")), ["coco", "csv"]).run(find_sources([clip]), estimator))
+    assert {name: Path("predictions", name).read_bytes() for name in results()} == before
+    assert drafts and not any(draft.exists() for draft in drafts)
+
+
+def test_a_folders_files_are_read_or_named(run):
+    Path("card").mkdir()
+    Path("elsewhere").mkdir()
+    Path("card/link").symlink_to(Path("elsewhere").absolute())
+    for name in ("card/stereo.mpo", "elsewhere/plain.jpg"):
+        Image.fromarray(scene()).save(name, "JPEG")
+    Path("card/raw.CR3").write_bytes(b"raw")
+    Path("card/notes.txt").write_text("notes")
+    output = run("card")
+    assert "2 photos" in output and "raw.CR3" in output and "notes.txt" not in output

@@ -5,14 +5,14 @@ import json
 import cv2
 import numpy as np
 import pytest
-from posekit.inference.bottom_up import BottomUp
-from posekit.inference.top_down import TopDown
 
 from posekit.core.poses import Poses
 from posekit.core.skeletons import MPII
 from posekit.core.spec import ModelSpec
 from posekit.datasets.dataset import Dataset
 from posekit.inference.estimator import Estimator
+from posekit.methods.mpn.method import MpnRefiner
+from posekit.methods.ppn.method import PpnFinder
 
 # Joints in units of the square's side, around its centre.
 BODY = np.random.default_rng(0).uniform(-0.45, 0.45, (16, 2))
@@ -62,13 +62,13 @@ def ppn(monkeypatch, seen):
             found.append(poses[poses.score >= threshold])
         return found
 
-    monkeypatch.setattr(BottomUp, "__call__", find)
-    return Estimator(BottomUp(ModelSpec("ppn", "resnet18", {}, {}, MPII, (384, 384)), HeatMaps()), None, 0.3)
+    monkeypatch.setattr(PpnFinder, "__call__", find)
+    return Estimator(PpnFinder(ModelSpec("ppn", "resnet18", {}, {}, MPII, (384, 384)), HeatMaps()), None, 0.3)
 
 
 @pytest.fixture
 def mpn():
-    return Estimator(None, TopDown(ModelSpec("mpn", None, {}, {}, MPII, (128, 128)), HeatMaps()), 0.3)
+    return Estimator(None, MpnRefiner(ModelSpec("mpn", None, {}, {}, MPII, (128, 128)), HeatMaps()), 0.3)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_evaluate_writes_what_score_reads(posekit, scenes, tmp_path):
     out = tmp_path / "out"
     result = json.loads(posekit("evaluate", "model", "--data", scenes.root, "--out", out, "--json"))
 
-    assert list(result) == ["metric", "value", "details", "protocol"]
+    assert list(result) == ["metric", "value", "details", "protocol", "scored_on", "conditions"]
     assert json.loads((out / "result.json").read_text()) == result
     assert "model on squares" in (out / "report.html").read_text("utf-8")
     rows = json.loads((out / "predictions.json").read_text())

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from posekit.inference.top_down import TopDown
 
 import posekit
 from posekit.core.errors import PosekitError
@@ -13,8 +12,9 @@ from posekit.datasets.load import load_dataset
 from posekit.datasets.subsets import select_photos, with_skeleton
 from posekit.evaluation.cases import choose_split, describe_cases
 from posekit.evaluation.evaluate import evaluate, run, write_submission
-from posekit.evaluation.protocols import protocol_for
+from posekit.evaluation.protocols import evaluation_for
 from posekit.evaluation.score_files import score_file
+from posekit.methods.mpn.method import MpnRefiner
 
 
 @pytest.fixture
@@ -54,13 +54,13 @@ def test_a_fixed_input_still_holds_the_whole_group(ppn, scenes, seen):
 
 def test_somebody_outside_the_group_is_dropped(ppn, scenes, seen):
     split = replace(scenes.splits["val"], groups=np.array([0, -1, -1, -1, -1]), head_sizes=np.full(5, 40.0))
-    protocol = protocol_for(replace(scenes, splits={"val": split}), "val", ppn, "mpii-ap")
+    protocol = evaluation_for(replace(scenes, splits={"val": split}), "val", ppn, "mpii-ap")
     assert [len(poses) for poses in protocol.predict(protocol.photos)] == [1]
     assert len(seen[0][2]) == 2
 
 
 def test_shards_add_up_to_the_whole_and_a_part_says_so(mpn, scenes):
-    protocol = protocol_for(scenes, None, mpn)
+    protocol = evaluation_for(scenes, None, mpn)
     shards = [protocol.photos[rank::4] for rank in reversed(range(4))]
     results = {}
     for shard in shards:
@@ -79,12 +79,12 @@ def test_boxes_from_a_file_are_chosen_by_photo_and_category(mpn, scenes, tmp_pat
 
 
 def test_lsp_gives_an_mpn_the_whole_image(mpn, reference_data):
-    protocol = protocol_for(load_dataset(reference_data / "lsp", needs_photos=False), None, mpn)
+    protocol = evaluation_for(load_dataset(reference_data / "lsp", needs_photos=False), None, mpn)
     assert (protocol.split_name, protocol.metric, protocol.boxes) == ("test", "pck", None)
 
 
 def test_the_flip_test_and_ablations_are_named(ppn, mpn, scenes, seen):
-    flipped = TopDown(replace(mpn.refiner.spec, decoding={"flip_test": True}), mpn.refiner.runtime)
+    flipped = MpnRefiner(replace(mpn.refiner.spec, decoding={"flip_test": True}), mpn.refiner.runtime)
     assert "; flip test" in evaluate(replace(mpn, refiner=flipped), scenes).protocol
     assert "ablation no_global" in evaluate(ppn, scenes, ablation="no_global").protocol
     assert seen[0][0] == {"use_global": False}
@@ -95,7 +95,7 @@ def test_the_flip_test_and_ablations_are_named(ppn, mpn, scenes, seen):
     [
         ("ppn", {"boxes": "labels"}, "finds the people itself"),
         ("mpn", {"boxes": "lables"}, "no file lables"),
-        ("mpn", {"ablation": "no_scale"}, "PPN's parse"),
+        ("mpn", {"ablation": "no_scale"}, "only model=ppn"),
         ("ppn", {"ablation": "none"}, "no_scale"),
         ("ppn", {"metric": "ap"}, "mpii-ap"),
         ("ppn", {"split": "test"}, "train, val"),
@@ -135,7 +135,7 @@ def test_mpii_submissions_score_as_the_evaluation_did(ppn, scenes, tmp_path, mon
     split = scenes.splits["val"]
     noisy = replace(split, xy=split.xy + np.random.default_rng(0).normal(0, 3, split.xy.shape))
     scenes = replace(scenes, splits={"val": noisy}, metric="mpii-ap")
-    protocol = protocol_for(scenes, None, ppn, metric)
+    protocol = evaluation_for(scenes, None, ppn, metric)
     results = run(protocol)
     results[0] = results[0][:0]
     write_submission(tmp_path / "predictions.mat", protocol, results)
@@ -151,7 +151,7 @@ def test_mpii_submissions_score_as_the_evaluation_did(ppn, scenes, tmp_path, mon
 def test_a_submission_has_the_datas_joints_in_the_datas_order(ppn, scenes, tmp_path):
     skeleton = Skeleton.create(["tail", "neck", "left_knee"])
     split = with_skeleton(scenes.splits["val"], skeleton)
-    protocol = protocol_for(replace(scenes, splits={"val": split}), None, ppn)
+    protocol = evaluation_for(replace(scenes, splits={"val": split}), None, ppn)
     write_submission(tmp_path / "rows.json", protocol, run(protocol))
     keypoints = np.array([row["keypoints"] for row in json.loads((tmp_path / "rows.json").read_text())])
     keypoints[:3] = keypoints[keypoints[:3, 0].argsort()]  # the labels go from left to right

@@ -179,3 +179,9 @@ def test_mutated_results_never_crash(score_rows, rows):
 def test_files_that_do_not_belong_together_are_refused(reference_data, predictions, truth, message):
     with pytest.raises(PosekitError, match=message):
         score_file(reference_data / "mpii" / predictions, reference_data / "mpii" / truth)
+
+
+def test_tied_scores_are_pointed_out(reference_data):
+    folder = reference_data / "awkward/score-tied-rows"
+    score = score_file(folder / "bad_first.json", folder / "truth.json")
+    assert score.value == pytest.approx(50, abs=0.1) and "depends on their order" in score.protocol

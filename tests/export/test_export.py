@@ -57,7 +57,7 @@ def test_the_file_gives_the_checkpoints_poses_and_weights(lively_network, run_of
     content = done.path.read_bytes()
     for private in ("training_heads", "site-packages", sys.prefix, str(Path(posekit.__file__).parent)):
         assert private.encode() not in content
-    assert sorted(path.name for path in done.path.parent.iterdir()) == ["last.ckpt", "model.onnx"]
+    assert sorted(path.name for path in done.path.parent.glob("[!.]*")) == ["last.ckpt", "model.onnx"]
     shutil.rmtree(done.path.parent)
 
 
@@ -87,7 +87,7 @@ def test_a_wrong_graph_is_caught_even_when_nobody_is_found(lively_network, run_o
     with pytest.raises(PosekitError, match="does not match"):
         export(run)
     assert done.path.read_bytes() == earlier
-    assert len(list(run.iterdir())) == 2
+    assert {file.name for file in run.iterdir()} == {"last.ckpt", "model.onnx", ".posekit-outputs"}
 
 
 def test_wrong_poses_are_caught_even_when_the_maps_agree(run, tmp_path, monkeypatch):

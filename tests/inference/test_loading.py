@@ -55,7 +55,7 @@ def test_only_the_papers_mpn_prefers_openvino(runs, lively_network, tmp_path, mo
     expected = posekit.load(plain, runtime="torch", device="cpu")(PHOTO)
     assert len(expected) == 1
     np.testing.assert_allclose(posekit.load(plain)(PHOTO).xy, expected.xy, atol=0.1)
-    monkeypatch.setattr("posekit.inference.runtimes.find_spec", lambda name: None)
+    monkeypatch.setattr("posekit.inference.runtimes.choice.find_spec", lambda name: None)
     assert posekit.load(plain).refiner.runtime.name == "onnxruntime"
 
 
@@ -222,3 +222,16 @@ def test_a_plugin_needs_trust(lively_network, run_of, tmp_path, monkeypatch):
         load_network(run / "last.ckpt")
     assert "loading_plugin" not in sys.modules
     assert len(posekit.load(run, threshold=0, trust="loading_plugin")(PHOTO)) == 1
+
+
+@pytest.mark.parametrize("name", ["last.ckpt", "model.onnx"])
+def test_a_file_with_zeroed_weights_is_refused(lively_network, run_of, name):
+    run = run_of(lively_network())
+    posekit.export_onnx(run)
+    content = bytearray((run / name).read_bytes())
+    weight = lively_network().backbone.trunk.layer4[0].conv2.weight.detach().numpy().tobytes()
+    at = content.index(weight[:64])
+    content[at : at + 4096] = bytes(4096)
+    (run / name).write_bytes(content)
+    with pytest.raises(PosekitError, match="no longer match their checksum"):
+        posekit.load(run / name)

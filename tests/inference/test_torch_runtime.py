@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from posekit import PosekitError
-from posekit.inference import torch_runtime
+from posekit.inference.runtimes import torch_runtime
 from posekit.inference.runtimes.folding import fold_batch_norms
 from posekit.inference.runtimes.torch_runtime import CALLS_BEFORE_CAPTURE, TorchRuntime, choose_device
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from posekit import PosekitError
 from posekit.media.photos import as_pixels, photo_size, read_photo, write_photo
+from posekit.media.video import video_frames
 
 ROWS, COLUMNS = np.mgrid[:48, :80]
 RGB = np.dstack([COLUMNS * 3, ROWS * 5, 250 - COLUMNS * 2 - ROWS]).astype(np.uint8)
@@ -148,3 +149,13 @@ def test_a_shrunk_jpeg_keeps_its_geometry_and_colours(tmp_path, stored, orientat
         Image.fromarray(read_photo(tmp_path / "a.jpg")).resize(size, Image.Resampling.BILINEAR)
     )
     assert np.abs(read_photo(tmp_path / "a.jpg", size) - expected.astype(int)).max() <= 8
+
+
+@pytest.mark.filterwarnings("ignore:Some 16-bit")
+def test_a_twelve_bit_cameras_photos_and_video_read_alike(reference_data):
+    folder = reference_data / "awkward/deep-grey-brightness"
+    pictures = [read_photo(folder / f"{name}.png") for name in ("plain", "one_bright_pixel", "colour")]
+    pictures += [frame.pixels for frame in video_frames(folder / "clip.mkv", "clip")]
+    assert [picture.mean() for picture in pictures] == pytest.approx(
+        [2000 / 4095 * 255] * len(pictures), abs=1
+    )

@@ -7,7 +7,7 @@ import pytest
 import timm
 from markdown_it import MarkdownIt
 
-from posekit.reports import table_formats
+from posekit.tables import formats as table_formats
 from posekit.tables.definition import multiruns, read_definition, table_names
 from posekit.tables.plots import plot_scores
 from posekit.tables.table import Number, Table

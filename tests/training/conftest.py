@@ -11,7 +11,7 @@ import torch
 from posekit.cli.main import main
 from posekit.datasets.figures import write_figures
 from posekit.training import run as _run  # noqa: F401  (imported before any fork)
-from posekit.training.callbacks import Conductor
+from posekit.training.callbacks import SeedEachBatch
 
 COMMON = ["backbone=test_resnet", "init=random", "size=64", "batch_size=4", "logger=csv", "logger.every=1"]
 COMMON += ["trainer=cpu", "trainer.validations=1", "trainer.workers=0"]
@@ -67,11 +67,14 @@ def command(tmp_path):
         for descriptor in (1, 2):
             os.dup2(stream.fileno(), descriptor)
 
-        def on_train_batch_start(self, trainer, *_):
+        seed = SeedEachBatch.on_train_batch_start
+
+        def on_train_batch_start(self, trainer, *arguments):
+            seed(self, trainer, *arguments)
             if at_step and trainer.global_step + 1 == at_step[0] and trainer.global_rank == 0:
                 at_step[1]()
 
-        Conductor.on_train_batch_start = on_train_batch_start
+        SeedEachBatch.on_train_batch_start = on_train_batch_start
         sys.argv = ["posekit", *map(str, arguments)]
         main()
 

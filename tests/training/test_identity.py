@@ -11,10 +11,11 @@ import posekit
 from posekit.core.errors import PosekitError
 from posekit.export.export import export
 from posekit.inference import model_files
-from posekit.lightning.data import Batches
-from posekit.training import start
+from posekit.lightning import initial_weights as start
+from posekit.lightning.loaders import TrainingBatches
 from posekit.training.config import compose_config
-from posekit.training.plan import plan_run
+from posekit.training.earlier_runs import plan_run
+from posekit.training.plan import training_samples
 from posekit.training.records import read_run, read_runs
 from posekit.training.request import Request
 from posekit.training.schema import checked
@@ -60,7 +61,7 @@ def test_only_what_affects_the_weights_counts(plan):
 
 def test_init_auto_outlasts_new_bundled_weights(plan, tmp_path, monkeypatch):
     bundled, spec = tmp_path / "bundled.onnx", plan().spec
-    monkeypatch.setitem(model_files.BUNDLED, "finder", bundled)
+    monkeypatch.setitem(model_files.BUNDLED, "ppn_fast", bundled)
     monkeypatch.setattr(start, "read_spec", lambda _: spec)
     bundled.write_text("this release's")
     before = plan("init=auto").settings
@@ -75,7 +76,9 @@ def test_init_auto_outlasts_new_bundled_weights(plan, tmp_path, monkeypatch):
 
 def test_seeds_ranks_and_epochs_give_other_pictures(plan):
     def pictures(seed, steps, rank=0, ranks=1):
-        batches = Batches(plan(f"seed={seed}").samples, 4, rank, ranks)
+        own = plan(f"seed={seed}")
+        samples = training_samples(own.config, own.spec, own.data)
+        batches = TrainingBatches(samples, 4, rank, ranks)
         return [image.numpy().tobytes() for step in steps for image in batches[step].image]
 
     three_epochs = pictures(0, range(9))
@@ -102,7 +105,7 @@ def test_corrected_labels_never_give_the_old_result(figures, recipe, finished, f
     assert now.fingerprint != before.fingerprint and (folder / "last.ckpt").stat().st_mtime_ns == saved
 
     move_a_joint(data, "train")
-    with pytest.raises(PosekitError, match="differs in: data"):
+    with pytest.raises(PosekitError, match="differs in data"):
         posekit.train(data, recipe, folder)
     (folder / "model.onnx").write_text("the old weights")
     posekit.train(data, recipe, folder, fresh=True)
@@ -122,7 +125,7 @@ def test_another_split_or_metric_is_scored_without_training(figures, recipe, fin
 def test_a_second_data_set_never_leaks_the_scored_photos(figures, recipe, tmp_path):
     other = shutil.copytree(figures, tmp_path / "other")
     shutil.copy(min((figures / "val").iterdir()), min((other / "train").iterdir()))
-    sources = plan_run(checked(compose_config(recipe)), Request((str(figures), str(other)))).sources
+    sources = plan_run(checked(compose_config(recipe)), Request((str(figures), str(other)))).data
     assert [len(split) for split in sources.train] == [12, 11]
 
 
@@ -163,7 +166,15 @@ def test_damaged_files_are_named(figures, recipe, folder):
     ("override", "message"),
     [
         ("lr=0.1", "Did you mean optimizer.lr?"),
-        ("+trainer.max_epochs=3", "no setting trainer.max_epochs"),
+        ("+trainer.max_epoch=3", "no setting trainer.max_epoch"),
+        ("+trainer.max_epochs=3", "length once"),
+        ("trainer.profiler=simple", "is set with +trainer.profiler="),
+        ("augment.mirror=5", "augment.mirror=5 should be less than or equal to 1"),
+        ("augment.crop=100", "augment.crop=100 should be a multiple of 32"),
+        ("augment.zoom=[2,1]", "augment.zoom=[2.0, 1.0] should be [least, most]"),
+        ("model.architecture.widths=[]", "model.architecture.widths=[] should have at least 1 item"),
+        ("ablation=sam_a", "no setting model.architecture.attention"),
+        ("size=[64,96]", "one number"),
         ("+augment.flip=1", "no setting augment.flip"),
         ("seed=0,1", "Add -m"),
         ("seed=first", "seed=first should be a valid integer"),

@@ -10,7 +10,8 @@ import torch
 
 import posekit
 from posekit.core.errors import PosekitError
-from posekit.training import callbacks, module
+from posekit.lightning import module, scoring
+from posekit.training import callbacks
 from posekit.training.records import read_run
 
 
@@ -66,10 +67,10 @@ def test_kills_lose_only_what_was_not_saved(command, arguments, unbroken, same_w
     assert ended.status == -signal.SIGKILL and saved_step(folder) == 2
     ended = command(*arguments, at_step=(5, die_in_the_save))
     assert ended.status == -signal.SIGKILL, ended.output
-    assert (folder / "last.ckpt.partial").exists() and saved_step(folder) == 4
+    assert (folder / ".last.partial.ckpt").exists() and saved_step(folder) == 4
 
     def die_before_the_result():
-        callbacks.validate = lambda *_: os.killpg(0, signal.SIGKILL)
+        scoring.gathered = lambda *_: os.killpg(0, signal.SIGKILL)
 
     assert command(*arguments, at_step=(5, die_before_the_result)).status == -signal.SIGKILL
     assert read_run(folder).status == "unfinished"
@@ -77,7 +78,7 @@ def test_kills_lose_only_what_was_not_saved(command, arguments, unbroken, same_w
     assert ended.status == 0 and "only scored" in ended.output, ended.output
     assert same_weights(folder, unbroken.folder) and losses(folder) == losses(unbroken.folder)
     assert read_run(folder).scores[0].score == unbroken.score
-    assert (folder / "validation.jpg").exists() and not (folder / "last.ckpt.partial").exists()
+    assert (folder / "validation.jpg").exists() and not (folder / ".last.partial.ckpt").exists()
 
 
 def test_a_signal_cuts_a_validation_short(command, figures, tiny_ppn, same_weights, tmp_path):
@@ -85,8 +86,8 @@ def test_a_signal_cuts_a_validation_short(command, figures, tiny_ppn, same_weigh
     arguments = ["train", "--data", figures, "--out", tmp_path / "run", *recipe]
 
     def signal_in_validation():
-        build = callbacks.scoring_protocol
-        callbacks.scoring_protocol = lambda *given: os.killpg(0, signal.SIGTERM) or build(*given)
+        build = scoring.evaluation_for
+        scoring.evaluation_for = lambda *given: os.killpg(0, signal.SIGTERM) or build(*given)
 
     ended = command(*arguments, at_step=(1, signal_in_validation))
     assert ended.status == 143 and saved_step(tmp_path / "run") == 2, ended.output
@@ -99,9 +100,7 @@ def test_minutes_count_across_resumes(command, figures, tiny_ppn, tmp_path):
     recipe = [*tiny_ppn, "minutes=5"]
 
     def stop_with_all_time_spent():
-        module.PoseModule.on_save_checkpoint = lambda self, saved: saved.update(
-            posekit=self.spec.to_json(), seconds=299.999
-        )
+        callbacks.TrainingTimer.on_save_checkpoint = lambda *given: given[-1].update(seconds=299.999)
         os.killpg(0, signal.SIGTERM)
 
     command(
@@ -113,21 +112,21 @@ def test_minutes_count_across_resumes(command, figures, tiny_ppn, tmp_path):
 
 def test_a_full_disk_leaves_the_earlier_save(command, arguments, tmp_path):
     folder = tmp_path / "run"
-    fill_the_disk = (3, lambda: (folder / "last.ckpt.partial").symlink_to("/dev/full"))
+    fill_the_disk = (3, lambda: (folder / ".last.partial.ckpt").symlink_to("/dev/full"))
     ended = command(*arguments, "trainer.save_minutes=0", at_step=fill_the_disk)
     assert ended.status == 1 and "Traceback" not in ended.output
-    assert "No space left on device. The earlier save is intact." in ended.output
+    assert "No space left on device. The earlier one is intact." in ended.output
     assert saved_step(folder) == 2 and posekit.load(folder).refiner
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(figures, recipe, tmp_path, monkeypatch):
-    healthy = module.MpnModule.losses
+    healthy = module.PoseModule.losses
 
     def ailing(self, batch):
         factor = float("nan") if self.global_step == 2 else 1
         return {name: term * factor for name, term in healthy(self, batch).items()}
 
-    monkeypatch.setattr(module.MpnModule, "losses", ailing)
+    monkeypatch.setattr(module.PoseModule, "losses", ailing)
     with pytest.raises(PosekitError, match=r"not finite at step 3.*last good save"):
         posekit.train(figures, [*recipe, "trainer.save_minutes=0"], tmp_path)
     saved = torch.load(tmp_path / "last.ckpt", weights_only=True)

@@ -71,7 +71,7 @@ def test_ranks_stop_and_go_on_together(command, figures, recipe, two_ranks, same
     ended = command(*arguments, at_step=(3, lambda: os.kill(os.getpid(), signal.SIGKILL)))
     assert ended.status == 1 and "killed by SIGKILL" in ended.output and "Traceback" not in ended.output
 
-    ended = command(*arguments, at_step=(2, lambda: (folder / "last.ckpt.partial").symlink_to("/dev/full")))
+    ended = command(*arguments, at_step=(2, lambda: (folder / ".last.partial.ckpt").symlink_to("/dev/full")))
     assert ended.status == 1 and "No space left" in ended.output and "Traceback" not in ended.output
 
     assert command(*arguments).status == 0

@@ -1,11 +1,13 @@
 import pytest
 import torch
 
+from posekit.core.shipped import shipped_folder
 from posekit.datasets.load import load_dataset
 from posekit.inference.networks import load_network
-from posekit.training.config import compose_config, shipped_folder
+from posekit.training.config import compose_config
 from posekit.training.request import Request
-from posekit.training.run import run_training, train
+from posekit.training.run import run_training
+from posekit.training.train import train
 
 QUICK = [
     "steps=2",

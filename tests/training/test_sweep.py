@@ -9,16 +9,17 @@ from pathlib import Path
 
 import pytest
 import wandb
+from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
 from posekit.core.errors import PosekitError
 from posekit.inference.model_files import read_spec
 from posekit.training import jobs, sources
 from posekit.training.config import compose_config
-from posekit.training.loggers import log_table
 from posekit.training.records import read_runs
 from posekit.training.request import Request
 from posekit.training.sweep import run_sweep, sweep_jobs
+from posekit.training.wandb_runs import log_table
 
 
 def wandb_records(file):
@@ -69,8 +70,8 @@ def test_a_sweep_that_cannot_start_is_refused_once(figures, tmp_path):
 
 
 def test_one_training_serves_every_decoding(figures, tiny_ppn, tmp_path, monkeypatch, capsys):
-    checked, check = [], sources.ready_for_training
-    monkeypatch.setattr(sources, "ready_for_training", lambda data: checked.append(data) or check(data))
+    checked, check = [], sources.checked_dataset
+    monkeypatch.setattr(sources, "checked_dataset", lambda *data: checked.append(data) or check(*data))
     overrides = [*tiny_ppn, "steps=2", "ablation=no_scale,full", "model.decoding.nms_iou=0.1,0.2"]
     request = Request((str(figures),), tmp_path / "a, b #${c}", fresh=True)
     assert run_sweep(overrides, request) == 0
@@ -148,21 +149,29 @@ def test_each_parallel_job_gets_the_gpu_that_is_free(monkeypatch):
 
 def test_wandb_has_one_run_for_each_job(command, figures, tiny_ppn, tmp_path):
     overrides = [*tiny_ppn[:-1], "logger=wandb", "steps=3", "seed=0,1", "ablation=full,no_scale"]
+    overrides += ["logger.tags=[paper]", "logger.log_model=true"]
     arguments = ["train", "-m", "--data", figures, "--out", tmp_path / "runs", *overrides]
     stopped = command(*arguments, at_step=(2, lambda: os.killpg(0, signal.SIGTERM)))
     assert stopped.status == 143 and len(read_runs(tmp_path / "runs")) == 1, stopped.output
     assert command(*arguments).status == 0
 
-    variant, runs = read_runs(tmp_path / "runs")[0].variant, wandb_runs(tmp_path / "runs")
-    described = sorted((run.run_group, values(run.config.update)["seed"]) for run, _ in runs)
-    assert described == [(group, seed) for group in (variant, f"{variant}-no_scale") for seed in (0, 1)]
+    runs = wandb_runs(tmp_path / "runs")
+    described = sorted((run.run_group, run.display_name) for run, _ in runs)
+    assert described == [
+        (group, f"{group}, seed {seed}") for group in ("full", "no_scale") for seed in (0, 1)
+    ]
     for run, rows in runs:
         assert values(run.config.update)["optimizer.lr"] == compose_config(tiny_ppn).optimizer.lr
         logged = {name for row in rows for name in row}
-        assert {"val/score", "val/per_joint/nose"} <= logged
-        if run.run_group == variant:
+        assert {"val/score", "val/per_joint/nose", "val/joints"} <= logged
+        assert run.tags == ["paper"] and "git.posekit" in values(run.config.update)
+        if run.run_group == "full":
             assert [row["step"] for row in rows if "loss/total" in row] == [1, 2, 3]
             assert {"loss/limb", "train/samples_per_second", "train/lr", "val/overlays"} <= logged
+    records = [record for file in tmp_path.glob("runs/**/*.wandb") for record in wandb_records(file)]
+    assert sum(record.artifact.type == "model" for record in records) == 2
+    # Otherwise the sittings of a resumed run replace each other when they are synced.
+    assert all(record.run.resume for record in records if record.HasField("run"))
 
 
 def test_runs_outlive_the_process_of_wandb(command, figures, tiny_ppn, tmp_path):
@@ -180,15 +189,16 @@ def test_runs_outlive_the_process_of_wandb(command, figures, tiny_ppn, tmp_path)
 
 
 def test_a_table_is_logged(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "plot.png")
     log_table(
         "ablation",
         ["Row", "AP"],
         [["full", 1.5], ["w/o scale", "missing"]],
-        tmp_path,
+        tmp_path / "plot.png",
         compose_config([]).logger,
     )
     wandb.teardown()
     ((run, rows),) = wandb_runs(tmp_path)
-    assert run.job_type == "table" and "tables/ablation" in rows[0]
+    assert run.job_type == "table" and {"tables/ablation", "plots/ablation"} <= set(rows[0])
     (file,) = tmp_path.glob("wandb/offline-run-*/files/media/table/**/*.json")
     assert json.loads(file.read_text())["data"] == [["full", 1.5], ["w/o scale", "missing"]]

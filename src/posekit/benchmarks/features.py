@@ -35,7 +35,8 @@ from posekit.tables.formats import markdown
 from posekit.tables.sweep import sweep_report
 from posekit.tables.table import Cell, Number, Table
 from posekit.training.config import compose_config
-from posekit.training.plan import plan_run
+from posekit.training.earlier_runs import plan_run
+from posekit.training.plan import training_samples
 from posekit.training.records import read_runs
 from posekit.training.request import Request
 from posekit.training.schema import checked
@@ -84,7 +85,8 @@ def measure_features(data: Path, scratch: Path) -> list[Table]:
 def _training(model: str, data: Path, out: Path) -> Row:
     overrides = [f"model={model}", *SHORT_RUN]
     run = train(data, overrides, out, init="random")
-    samples = plan_run(checked(compose_config(overrides)), Request((str(data),), init="random")).samples
+    plan = plan_run(checked(compose_config(overrides)), Request((str(data),), init="random"))
+    samples = training_samples(plan.config, plan.spec, plan.data)
     samples.photos[0].keep_in_memory()
     seconds = [_seconds(partial(samples.batch, range(at * BATCH, (at + 1) * BATCH))) for at in range(50)]
     return [model, Number((BATCH / statistics.median(seconds),), 0), Number((training_rate(run.folder),), 0)]

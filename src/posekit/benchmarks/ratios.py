@@ -11,7 +11,6 @@ from posekit.benchmarks.machine import machine_name
 from posekit.benchmarks.peer import Peer
 from posekit.benchmarks.ratio import Finding, Ratio, Setting
 from posekit.core.errors import PosekitError
-from posekit.tables.plots import plot_ratios
 from posekit.tables.table import Cell, Number, Table
 
 PEER_SECTIONS = {
@@ -79,12 +78,10 @@ def ratio_table(findings: Sequence[Finding], threads: int) -> Table:
     )
 
 
-def plot_speed_ups(findings: Sequence[Finding], table: Table, file: Path) -> None:
-    bars = {
+def speed_ups(findings: Sequence[Finding]) -> dict[str, float]:
+    return {
         ratio.what: ratio.value for ratio in findings if isinstance(ratio, Ratio) and ratio.kind != "share"
     }
-    if bars:
-        plot_ratios(table.title, bars, table.notes[:1], file)
 
 
 def _rounded(value: float) -> Number:

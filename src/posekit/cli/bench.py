@@ -97,8 +97,10 @@ def ratios(
     import torch
 
     from posekit.benchmarks.ratio import Setting
-    from posekit.benchmarks.ratios import measure_ratios, plot_speed_ups, ratio_table
+    from posekit.benchmarks.ratios import measure_ratios, ratio_table, speed_ups
+    from posekit.core.output_folder import OutputFolder
     from posekit.tables.formats import markdown
+    from posekit.tables.plots import plot_ratios
 
     threads = threads or torch.get_num_threads()
     with TemporaryDirectory() as scratch:
@@ -107,7 +109,10 @@ def ratios(
     table = ratio_table(findings, threads)
     print(markdown(table))
     if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
-        stem = out / f"speed-{'-'.join(sections)}"
-        stem.with_suffix(".md").write_text(markdown(table), "utf-8")
-        plot_speed_ups(findings, table, stem.with_suffix(".png"))
+        create = partial(OutputFolder(out).create, f"speed-{'-'.join(sections)}", origin="ratios")
+        with create(suffix=".md") as page:
+            page.draft.write_text(markdown(table), "utf-8")
+        typer.echo(f"Wrote {page.path}", err=True)
+        if speed_ups(findings):
+            with create(suffix=".png") as plot:
+                plot_ratios(table.title, speed_ups(findings), table.notes[:1], plot.draft)

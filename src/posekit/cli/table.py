@@ -69,5 +69,7 @@ def show(report: "Report", folder: Path, name: str, logger: "DictConfig", runs: 
     from posekit.tables.formats import markdown
 
     print(markdown(report.table), flush=True)
-    written = write_report(report, folder, name, logger, origin_of("table", runs))
+    # Its own folder may move with the runs, but any other is written to from several places.
+    origin = origin_of("table", name if folder.is_relative_to(runs) else runs)
+    written = write_report(report, folder, name, logger, origin)
     typer.echo(f"Wrote {', '.join(path.name for path in written)} to {folder}", err=True)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, fields
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from posekit.core.errors import PosekitError
 
@@ -44,7 +44,9 @@ def checked_options(kind: type[Options], values: Mapping[str, Any], section: str
         raise PosekitError(f"There is no setting {section}{unknown[0]}. Its section has {', '.join(known)}.")
     try:
         # As JSON, where strictness lets a list be a tuple and 1 a float, but neither "1" nor true a number.
-        return _adapter(kind).validate_json(json.dumps(dict(values), default=_unwritable), strict=True)
+        return _adapter(cast(Any, kind)).validate_json(
+            json.dumps(dict(values), default=_unwritable), strict=True
+        )
     except ValidationError as error:
         raise PosekitError(_complaint(error.errors(), values, section)) from error
 

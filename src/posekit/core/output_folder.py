@@ -130,7 +130,7 @@ class OutputFolder:
 
 
 def require_free(file: Path, origin: str) -> None:
-    """Refuse a file name that the user chose if it holds something else. A script would miss a numbered one."""
+    """Refuse a name that the user chose if it is taken, since a script would miss a numbered one."""
     if not OutputFolder(file.parent).is_free(file.name, origin):
         raise PosekitError(
             f"{file} exists, and is not an earlier result of this command on the same input. "

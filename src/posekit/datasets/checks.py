@@ -15,8 +15,8 @@ from posekit.core.errors import PosekitError
 from posekit.core.geometry import bounding_boxes
 from posekit.datasets.cache import cache_folder
 from posekit.datasets.dataset import Dataset, Split
-from posekit.datasets.faults import DataError, Fault
 from posekit.datasets.duplicates import copies
+from posekit.datasets.faults import DataError, Fault
 from posekit.datasets.holdout import set_aside
 from posekit.datasets.subsets import fingerprint, select_photos
 from posekit.media.photos import read_photo

@@ -10,7 +10,7 @@ from posekit.datasets.dataset import Split
 from posekit.datasets.duplicates import digests
 
 _BYTES = 5
-"""Of each photo's hash. With all of COCO on record, one other photo in ten million is mistaken for one of them."""
+"""Of each photo's hash. With all of COCO on record, one other photo in ten million matches by chance."""
 
 
 def photo_record(splits: Iterable[Split], earlier: str | None = None) -> str:

@@ -1,18 +1,16 @@
 """What a metric scores: which split, and whether its cases are photos, groups or single people."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
-from posekit.core.skeletons import COCO
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.subsets import select_photos
 
 MPII_METRICS = ("mpii-ap", "pckh")
-_OFFICIAL_COCO = {"train2017": 118_287, "val2017": 5_000}
+_OFFICIAL_COCO = {"train": 118_287, "val": 5_000}
 
 
 def choose_split(dataset: Dataset, name: str | None) -> str:
@@ -48,14 +46,10 @@ def describe_cases(dataset: Dataset, split_name: str, cases: Split, metric: str)
 
 
 def _title(dataset: Dataset, split_name: str, cases: Split) -> str:
-    folder = Path(cases.files[0]).parent.name
-    from_coco = folder in _OFFICIAL_COCO or "coco" in dataset.name.lower()
-    if not from_coco or cases.skeleton.names != COCO.names:
+    if dataset.benchmark != "COCO":
         return f"{dataset.name}, {split_name} split"
-    official = _OFFICIAL_COCO.get(folder) or _OFFICIAL_COCO.get(f"{split_name}2017")
-    if len(cases) == official:
-        return f"COCO {folder if folder in _OFFICIAL_COCO else split_name}"
-    return f"COCO subset, {split_name} split"
+    is_whole = len(cases) == _OFFICIAL_COCO.get(split_name)
+    return f"COCO {split_name}2017" if is_whole else f"COCO subset, {split_name} split"
 
 
 def _regrouped(split: Split, people: Array, starts: Array) -> Split:

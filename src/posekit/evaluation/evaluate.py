@@ -65,17 +65,10 @@ def write_results(
     score: Score | None,
     models: Sequence[Model],
 ) -> list[Path]:
-    """Write the predictions in the benchmark's own format and, given a score, that and the error report."""
+    """Write the predictions and, given a score, that and the error report."""
     create = partial(folder.create, origin=_origin(evaluation, models))
-    is_mpii = evaluation.metric in _MPII_WRITERS
-    with create("predictions", ".mat" if is_mpii else ".json") as submission:
-        if is_mpii:
-            _MPII_WRITERS[evaluation.metric](
-                submission.draft, evaluation.cases, evaluation.predictions(results)
-            )
-        else:
-            poses = [results[photo] for photo in evaluation.photos]
-            write_coco_results(submission.draft, evaluation.cases, poses, evaluation.dataset.category_ids[0])
+    with create("predictions", ".mat" if evaluation.metric in _MPII_WRITERS else ".json") as submission:
+        write_submission(submission.draft, evaluation, results)
     if score is None:
         return [submission.path]
     from posekit.reports.errors import write_error_report  # Jinja is slow to import
@@ -89,6 +82,15 @@ def write_results(
             report.draft, title, score, evaluation.cases, evaluation.predictions(results), threshold
         )
     return [result.path, submission.path, report.path]
+
+
+def write_submission(path: Path, evaluation: Evaluation, results: Mapping[int, Poses]) -> None:
+    """Write the predictions in the benchmark's own format."""
+    if evaluation.metric in _MPII_WRITERS:
+        _MPII_WRITERS[evaluation.metric](path, evaluation.cases, evaluation.predictions(results))
+    else:
+        poses = [results[photo] for photo in evaluation.photos]
+        write_coco_results(path, evaluation.cases, poses, evaluation.dataset.category_ids[0])
 
 
 def _origin(evaluation: Evaluation, models: Sequence[Model]) -> str:

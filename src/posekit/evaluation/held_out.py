@@ -8,8 +8,8 @@ from posekit.core.arrays import Array
 from posekit.core.spec import ModelSpec
 from posekit.datasets import format1
 from posekit.datasets.dataset import Dataset, Split
-from posekit.datasets.seen import on_record, photo_record
 from posekit.datasets.holdout import set_aside
+from posekit.datasets.seen import on_record, photo_record
 from posekit.datasets.subsets import select_photos
 from posekit.evaluation.cases import choose_split
 from posekit.inference.estimator import Estimator
@@ -24,7 +24,7 @@ def with_set_aside(dataset: Dataset, train: Split, val: Split) -> Dataset:
 
 
 def photos_to_score(dataset: Dataset, split_name: str | None, estimator: Estimator) -> tuple[Dataset, str]:
-    """Choose the split. Data with only one gets a "val", which is the default for a model that trained on it."""
+    """Choose the split. Data with only one gets a "val", the default for a model that trained on it."""
     if len(dataset.splits) > 1 or split_name not in (None, "val") or split_name in dataset.splits:
         return dataset, choose_split(dataset, split_name)
     ((only_name, whole),) = dataset.splits.items()

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from posekit.core.errors import PosekitError
+from posekit.core.errors import PosekitError, needing_full_install
 from posekit.core.options import checked_options, option_values
 from posekit.core.spec import ModelSpec
-from posekit.core.subjects import can_refine, describe_subjects
+from posekit.core.subjects import can_refine, describe_subjects, shows_people
 from posekit.inference.estimator import Estimator
-from posekit.inference.model_files import MAX_SIDE, Model, explaining_options, resolve_model
+from posekit.inference.model_files import MAX_SIDE, Model, explaining_options, is_hub_model, resolve_model
 from posekit.inference.runtimes.choice import open_model
 from posekit.methods.finder import Finder
 from posekit.methods.method import Role
@@ -38,8 +38,9 @@ def load(
 
     "default" is the bundled finder together with the bundled refiner, and "ppn_fast" that finder alone.
     `refine` names an MPN that refines each person whom `model` finds. An MPN as `model` takes the
-    whole photo, or given boxes, as its people. `threshold` is the least score of a reported person,
-    by default the model's own. `size` is the longer side at which a PPN sees a photo.
+    whole photo, or given boxes, as its people. "hf:OWNER/NAME" is a Hugging Face detector or ViTPose.
+    `threshold` is the least score of a reported person, by default the model's own. `size` is the
+    longer side at which a finder sees a photo.
     `runtime` is "onnxruntime", "openvino" or "torch", and `device` "cpu", "mps", "cuda" or "cuda:N".
     `decoding` overrides options of `model`'s decoder. `trust` names the packages that a model which
     uses a plug-in may import.
@@ -51,18 +52,23 @@ def load(
         refine = "default"
 
     def open_stage(name: Model, role: Role) -> Finder | Refiner:
+        if is_hub_model(name):
+            with needing_full_install(f"The model {os.fspath(name)}"):
+                from posekit.inference.hub import open_hub_model
+            return open_hub_model(name, device, threads)
         path = resolve_model(name, role, int8=device in (None, "cpu") and runtime != "torch")
         spec, running = open_model(path, runtime, device, threads)
         with explaining_options(path):
             return method_named(spec.method).build_stage(spec, running)
 
     first = open_stage(model, "finder")
+    if refine is None and isinstance(first, Finder) and not first.finds_joints:
+        refine = "default"
     if size is not None:
         first = _resized(first, size, model)
     if decoding:
-        options = checked_options(
-            method_named(first.spec.method).Decoding, {**first.spec.decoding, **decoding}
-        )
+        kind = first.Decoding if isinstance(first, Refiner) else method_named(first.spec.method).Decoding
+        options = checked_options(kind, {**first.spec.decoding, **decoding})
         first = first.with_spec(decoding=option_values(options))
     estimator = (
         _alone(first) if refine is None else _chained(first, open_stage(refine, "refiner"), model, refine)
@@ -91,7 +97,9 @@ def _chained(first: Finder | Refiner, second: Finder | Refiner, model: Model, re
         raise PosekitError(f"{model} is a refiner, which finds nobody to refine. Give a PPN as the model.")
     if not isinstance(second, Refiner):
         raise PosekitError(f"{refine} is a finder, which cannot refine. Give an MPN, or `default`.")
-    if not can_refine(first.spec, second.spec):
+    if not first.finds_joints:
+        first = first.for_subject("person" if shows_people(second.spec) else second.spec.subject or "person")
+    elif not can_refine(first.spec, second.spec):
         raise PosekitError(
             f"The refiner's subjects are not the finder's: {refine} knows {describe_subjects(second.spec)}, "
             f"and {model} finds {describe_subjects(first.spec)}. Train a refiner on the same labels, with "

@@ -17,6 +17,7 @@ from posekit.methods.method import Role
 Model = str | os.PathLike[str]
 """A run folder, a checkpoint, an ONNX file, a bundled model's name, or what `posekit.train` returns."""
 
+HUB_PREFIX = "hf:"
 CHECKPOINT = "last.ckpt"
 _WEIGHTS = Path(__file__).parents[1] / "weights"
 BUNDLED = {name: _WEIGHTS / f"{name}.onnx" for name in ("ppn_fast", "mpn_fast")}
@@ -30,6 +31,15 @@ MAX_FILE_BYTES = 2**31
 _KINDS = "A model is a run folder, its last.ckpt, an .onnx file from `posekit export`, or `default`."
 
 
+def is_hub_model(model: Model) -> bool:
+    """Say whether it is `hf:OWNER/NAME`, or a folder in Hugging Face's format."""
+    if not isinstance(model, str | os.PathLike):
+        return False
+    folder = Path(model).expanduser()
+    in_format = (folder / "config.json").is_file() and not (folder / CHECKPOINT).exists()
+    return in_format or os.fspath(model).startswith(HUB_PREFIX)
+
+
 def bundled_name(model: Model, role: Role) -> str | None:
     """Give the bundled model that a name stands for. A user's own file of that name comes first."""
     if model == "default":
@@ -41,6 +51,11 @@ def resolve_model(model: Model, role: Role = "finder", *, int8: bool = False) ->
     """Find a model's file. With `int8`, a bundled model's name gives its int8 form where it has one."""
     if not isinstance(model, str | os.PathLike):
         raise PosekitError(f"{model!r} names no model. {_KINDS}")
+    if is_hub_model(model):
+        raise PosekitError(
+            f"{os.fspath(model)} is a Hugging Face model, which can predict, label and teach, but not be "
+            "exported or trained on."
+        )
     if name := bundled_name(model, role):
         bundled, quantised = BUNDLED[name], BUNDLED[name].with_suffix(".int8.onnx")
         if not bundled.is_file():

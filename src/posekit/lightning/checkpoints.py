@@ -24,7 +24,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 def upgrade_checkpoint(checkpoint: dict[str, Any], has_ema: bool) -> None:
-    """Rename the weights in place. Format 1 has the trained ones as "live", and their average as "network"."""
+    """Rename the weights in place. Format 1 calls the trained ones "live", and their EMA "network"."""
     if json.loads(checkpoint[SPEC_KEY])["format_version"] > 1:
         return
     renamed = {"live": "network", "network": "ema" if has_ema else "network"}

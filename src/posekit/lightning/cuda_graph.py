@@ -1,4 +1,4 @@
-"""A forward and backward pass, recorded once and replayed. Small networks wait on kernel launches otherwise."""
+"""A forward and backward pass, recorded once and replayed. Otherwise small networks wait on launches."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence

@@ -15,9 +15,10 @@ from posekit.core.errors import PosekitError
 from posekit.core.options import checked_options
 from posekit.core.skeleton import Skeleton
 from posekit.datasets.dataset import Dataset
-from posekit.datasets.load import load_dataset
 from posekit.datasets.holdout import set_aside as divide_photos
+from posekit.datasets.load import load_dataset
 from posekit.evaluation.cases import MPII_METRICS, cases_of
+from posekit.inference.runtimes.torch_runtime import BATCH_SIZES
 from posekit.lightning.loaders import PhotoBatch, PhotoBatches, ResumingSampler, TrainingBatches, loader
 from posekit.lightning.training_data import TrainingData, checked_dataset, combine
 from posekit.metrics.measure import checked_metric
@@ -35,11 +36,11 @@ class PoseDataModule(LightningDataModule):
     The samples suit the module that is trained: whole scenes for a finder, crops for a refiner.
 
     Args:
-        data: A folder, a label file or a `Dataset`, or a list of them. The first gives the skeleton and is scored.
+        data: A folder, a label file or a `Dataset`, or a list of them. The first is the one scored.
         batch_size: Over all devices together. By default that of the module's preset.
         augment: Changes to the preset's augmentation, such as `{"degrees": 180}`.
         repeats: How often an epoch shows each data set.
-        set_aside: The share of the training photos to validate on. "auto" is a tenth if there is no "val" split.
+        set_aside: The share of the training photos to validate on. "auto" is a tenth, if there is no "val".
         val_split: The split to validate on instead, such as "test".
         metric: By default the data set's own.
         limit: At most this many photos of each split, for a quick try.
@@ -140,7 +141,7 @@ class PoseDataModule(LightningDataModule):
         return loader(
             batches,
             self._worker_count(),
-            sampler=None if trainer.overfit_batches else sampler,
+            sampler=None if getattr(trainer, "overfit_batches", 0) else sampler,
             pin_memory=trainer.strategy.root_device.type == "cuda",
         )
 
@@ -155,7 +156,9 @@ class PoseDataModule(LightningDataModule):
 
     def _photo_loader(self, stage: str) -> DataLoader[PhotoBatch]:
         cases = cases_of(self.data.scored.splits[self.split_for(stage)], self.metric)
-        return loader(PhotoBatches(cases), min(4, self._worker_count()))
+        # In the batches of `posekit evaluate`, whose score it then gives to the last bit.
+        batches = PhotoBatches(cases, BATCH_SIZES[self._trainer.strategy.root_device.type])
+        return loader(batches, min(2, self._worker_count()))
 
     def _worker_count(self) -> int:
         if self.workers is not None:

@@ -16,8 +16,6 @@ from posekit.datasets.dataset import Split
 from posekit.sampling.sample import Sample
 from posekit.sampling.samples import Samples
 
-PHOTOS_PER_BATCH = 8
-
 
 class TrainingBatches(Dataset[Sample[Tensor]]):
     """Item n is this rank's share of global batch n, so more ranks don't change a run.
@@ -65,14 +63,14 @@ class PhotoBatch(NamedTuple):
 class PhotoBatches(Dataset[PhotoBatch]):
     """The batches are fixed, so that a score doesn't depend on how many ranks share them."""
 
-    def __init__(self, cases: Split) -> None:
-        self.cases = cases
+    def __init__(self, cases: Split, size: int) -> None:
+        self.cases, self.size = cases, size
 
     def __len__(self) -> int:
-        return math.ceil(len(self.cases) / PHOTOS_PER_BATCH)
+        return math.ceil(len(self.cases) / self.size)
 
     def __getitem__(self, number: int) -> PhotoBatch:
-        chosen = list(range(len(self.cases))[number * PHOTOS_PER_BATCH : (number + 1) * PHOTOS_PER_BATCH])
+        chosen = list(range(len(self.cases))[number * self.size : (number + 1) * self.size])
         return PhotoBatch(chosen, [self.cases.read(case) for case in chosen])
 
 

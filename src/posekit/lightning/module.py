@@ -122,7 +122,7 @@ class PoseModule(ScoringModule):
         network, self.origin = starting_network(start, spec)
         self.spec, self.calibrates_threshold = network.spec, threshold == "auto"
         self.optimizer_options = replace(options, frozen=0.0) if start.kind == "random" else options
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         self.ema = copy.deepcopy(network).requires_grad_(False) if options.ema else None
         self.criterion, self.val_decoding = criterion, dict(val_decoding or {})
         # In a list, so that it stays out of the checkpoint.
@@ -164,7 +164,12 @@ class PoseModule(ScoringModule):
         trust_packages(trust)
         spec, _ = read_checkpoint(Path(checkpoint_path))
         # Nothing in the file may name other files to open, or code to run.
-        unstored = {"init": FROM_CHECKPOINT, "teacher": None, "criterion": None, "compile": False}
+        unstored: dict[str, Any] = {
+            "init": FROM_CHECKPOINT,
+            "teacher": None,
+            "criterion": None,
+            "compile": False,
+        }
         arguments = _spec_arguments(spec) | unstored | changes | {"weights_only": True}
         return super().load_from_checkpoint(checkpoint_path, map_location, **arguments)
 

@@ -1,4 +1,4 @@
-"""The options of the optimiser and of its schedule. Checking a config needs them before PyTorch is imported."""
+"""The options of the optimiser and of its schedule. A config is checked without PyTorch."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal

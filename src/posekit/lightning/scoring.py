@@ -22,6 +22,12 @@ from posekit.methods.network import PoseNetwork
 from posekit.metrics.score import Score
 
 
+class PosesBatch(list[Poses]):
+    def to(self, *args: Any, **kwargs: Any) -> "PosesBatch":
+        """Keep Lightning from looking for tensors inside, which fails on frozen dataclasses."""
+        return self
+
+
 class ScoringModule(LightningModule):
     """After each validation or test, `score` holds the result, and `results` the poses of each photo."""
 
@@ -94,15 +100,14 @@ class ScoringModule(LightningModule):
     def test_step(self, batch: PhotoBatch, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
 
-    def predict_step(self, batch: PhotoBatch | Sequence[Photo], batch_idx: int) -> list[Poses]:
+    def predict_step(self, batch: PhotoBatch | Sequence[Photo], batch_idx: int) -> PosesBatch:
         """Give each photo's poses. A batch of your own is a list of paths, PIL images or RGB arrays."""
         if not isinstance(batch, PhotoBatch):
-            return self._predictor(
-                [photo.cpu().numpy() if isinstance(photo, torch.Tensor) else photo for photo in batch]
-            )
+            photos = [photo.numpy() if isinstance(photo, torch.Tensor) else photo for photo in batch]
+            return PosesBatch(self._predictor(photos))
         assert self.evaluation is not None
         found = self.evaluation.estimate(batch.cases, batch.images)
-        return [poses[poses.score >= self.spec.threshold] for poses in found]
+        return PosesBatch(poses[poses.score >= self.spec.threshold] for poses in found)
 
     def on_validation_epoch_end(self) -> None:
         self._log_score("val")

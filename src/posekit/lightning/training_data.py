@@ -46,7 +46,7 @@ def combine(
     val_split: str | None,
     divide: Divide,
 ) -> TrainingData:
-    """Mix checked data sets by joint name. A `share` of "auto" sets photos aside only if there is no other way."""
+    """Mix checked data sets by joint name. A `share` of "auto" sets photos aside only if it must."""
     notes = [note for dataset in datasets for note in dataset.notes]
     first, chosen = _with_validation(datasets[0], share, val_split, divide, notes)
     if val_split and val_split != chosen:

@@ -108,7 +108,7 @@ def video_frames(location: Path | str, name: object) -> Generator[Frame]:
 
 
 def _has_16_bit_samples(frame: av.VideoFrame) -> bool:
-    """Only raw sensor values may fill a part of their range. YUV, and formats of 10 or 12 bits, state theirs."""
+    """Only raw sensor values may fill a part of their range. YUV and 12-bit formats state theirs."""
     return frame.format.components[0].bits == 16 and not frame.format.name.startswith(
         ("yuv", "p0", "p2", "p4")
     )

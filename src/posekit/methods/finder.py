@@ -23,6 +23,8 @@ class Finder:
 
     title = "finder"
     """What a score's protocol calls it."""
+    finds_joints = True
+    """False for an object detector, which gives only boxes and so needs a refiner."""
 
     def __init__(self, spec: ModelSpec, runtime: Runtime) -> None:
         self.spec, self.runtime = spec, runtime
@@ -34,6 +36,10 @@ class Finder:
     def with_spec(self, **changes: Any) -> Self:
         """Give the same network with another `size` or `decoding`."""
         return type(self)(replace(self.spec, **changes), self.runtime)
+
+    def for_subject(self, subject: str) -> Self:
+        """Give the stage that finds this class of subjects, if it knows several."""
+        return self
 
     def for_single_person(self) -> Self:
         """Give the stage to use where each picture is known to show one person."""

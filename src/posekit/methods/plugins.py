@@ -47,7 +47,7 @@ def import_plugin(name: str) -> Any:
 
 
 def import_subclass(name: str, base: type, role: str) -> Any:
-    """The name may come from a model file, so nothing but a class of the expected kind is given out to be called."""
+    """The name may come from a model file, so only a class of the expected kind is given out."""
     kind = import_plugin(name)
     if not (isinstance(kind, type) and issubclass(kind, base)):
         base_name = f"{base.__module__.replace('nn.modules.module', 'nn')}.{base.__name__}"

@@ -4,7 +4,7 @@ import torch
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether the device multiplies in bfloat16 natively. Elsewhere it is emulated, and slower than float32."""
+    """Say whether the device multiplies in bfloat16 natively. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -1,6 +1,6 @@
 """The result of scoring."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,13 @@ class Score:
         return {name: value for name, value in self.details.items() if name != "per_joint"}
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"protocol": self.protocol}
+        printed = {
+            "metric": self.metric,
+            "value": self.value,
+            "details": self.details,
+            "protocol": self.protocol,
+        }
+        return printed | {"scored_on": self.scored_on, "conditions": list(self.conditions)}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Score":

@@ -45,7 +45,8 @@ class Saver:
                 closing(predict_group(group, estimator, self.smooth, on_error)) as predictions,
                 ExitStack() as files,
             ):
-                writers, stopped = None, False
+                writers = None
+                stop: BaseException | None = None
                 try:
                     for prediction in predictions:
                         if writers is None:  # only now, so that an unreadable source leaves no files
@@ -53,13 +54,13 @@ class Saver:
                         for write in writers:
                             write(prediction)
                         yield prediction
-                except GeneratorExit:
-                    stopped = True
+                except (GeneratorExit, KeyboardInterrupt) as error:
+                    stop = error  # held back, so that the files so far are closed and kept
                 for output in outputs:
-                    output.complete = not stopped
+                    output.complete = stop is None
             self.written += [output.path for output in outputs]
-            if stopped:
-                return
+            if stop is not None:
+                raise stop
 
     def _open(self, group: list[Source], files: ExitStack, outputs: list[Output]) -> list[Write]:
         source = group[0]

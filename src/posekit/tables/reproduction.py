@@ -166,7 +166,7 @@ def _check_overrides(asked: TableRequest, start: Sequence[str]) -> None:
 
 
 def _read_data(config: DictConfig, request: Request) -> TrainingData:
-    for path in request.data:
+    for path in map(str, request.data):
         if path != "figures" and not Path(path).expanduser().exists():
             raise PosekitError(
                 f"There is no folder {path}. The paper's data set is published at {config.data.published}. "

@@ -124,7 +124,7 @@ class FiniteLoss(Callback):
 
 
 class EvenValidations(StepCallback):
-    """Spreads a number of validations over a run of steps or of minutes. The last scores the final weights."""
+    """Spreads validations over a run of steps or of minutes. The last scores the final weights."""
 
     def __init__(self, count: int, timer: TrainingTimer) -> None:
         self.count, self.timer = count, timer
@@ -165,7 +165,9 @@ class SaveLast(StepCallback):
         if self._signal or is_due or trainer.should_stop or trainer.val_check_batch == 1:
             self._save(trainer, module)
 
-    def on_validation_batch_start(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:
+    def on_validation_batch_start(
+        self, trainer: Trainer, module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
         if self._between_steps and (signal := self.ranks.largest(self.stop.signal)):
             self._signal = signal
             self._save(trainer, module)
@@ -176,7 +178,7 @@ class SaveLast(StepCallback):
         self._save(trainer, module)
 
     def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        """Keep the weights when a loader or a validation fails. With several ranks, the others can't join in."""
+        """Keep the weights when a loader or a validation fails. Other ranks could not join in."""
         if self._between_steps and self.ranks.count == 1 and not isinstance(exception, Interrupted):
             self._save(trainer, module)
 

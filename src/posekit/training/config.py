@@ -138,7 +138,7 @@ def _own_hydra(config_dir: Path | None) -> Iterator[Hydra]:
 
 
 def _store_options() -> None:
-    """Let conf/ start from the defaults whose home is a dataclass: each method's options, and the augmentation."""
+    """Let conf/ start from the defaults whose home is a dataclass."""
     store = partial(ConfigStore.instance().store, group="options", package="_global_")
     for name, method in BUILT_IN.items():
         kinds = {"architecture": method.Architecture, "loss": method.Loss, "decoding": method.Decoding}

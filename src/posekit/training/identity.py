@@ -3,11 +3,12 @@
 import hashlib
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from posekit.core.options import changed_values, checked_options
 from posekit.datasets.subsets import fingerprint
-from posekit.inference.model_files import BUNDLED
+from posekit.inference.model_files import BUNDLED, HUB_PREFIX
 from posekit.lightning.initial_weights import file_fingerprint
 from posekit.lightning.options import OptimizerOptions
 from posekit.methods import plugins
@@ -60,7 +61,7 @@ def settings_of(plan: "Plan") -> dict[str, Any]:
         "repeats": plan.data.repeats,
         # By name, like ImageNet's weights: an upgrade of posekit must not orphan a run.
         "init": "default" if plan.start.file in BUNDLED.values() else plan.start.fingerprint,
-        "teacher": _model_identity(plan),
+        "teacher": _teacher_identity(plan.teacher),
         "plugins": [plugins.source_fingerprint(name) for name in (*plugin_names(spec), *own_code)],
         "seed": config.seed,
         **extensions,
@@ -69,7 +70,7 @@ def settings_of(plan: "Plan") -> dict[str, Any]:
 
 
 def effective_options(plan: "Plan", sections: dict[str, Any]) -> dict[str, Any]:
-    """Reduce the four sections of options to the values that have an effect and differ from their defaults."""
+    """Reduce the sections of options to the values that have an effect and are not their defaults."""
     method = plan.method
     kinds = {"architecture": method.Architecture, "loss": method.Loss}
     kinds |= {"optimizer": OptimizerOptions, "augment": Augmentation}
@@ -93,14 +94,18 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _model_identity(plan: "Plan") -> str | None:
-    if plan.teacher is None:
-        return None
-    return plan.teacher.stem if plan.teacher in BUNDLED.values() else file_fingerprint(plan.teacher)
+def _teacher_identity(teacher: Path | str | None) -> str | None:
+    if isinstance(teacher, Path):
+        return teacher.stem if teacher in BUNDLED.values() else file_fingerprint(teacher)
+    if teacher is None or teacher.startswith(HUB_PREFIX):
+        return teacher
+    return digest(
+        [file_fingerprint(file) for file in sorted(Path(teacher).expanduser().glob("*.safetensors"))]
+    )
 
 
 def _extensions(plan: "Plan") -> dict[str, Any]:
-    """Give the Trainer's arguments, the callbacks and the criterion, as far as they can change the weights."""
+    """Give the Trainer's arguments, callbacks and criterion, as far as they can change the weights."""
     config = plan.config
     arguments = {
         name: value

@@ -13,7 +13,7 @@ from posekit.core.spec import ModelSpec
 from posekit.datasets.subsets import fingerprint
 from posekit.evaluation.cases import cases_of
 from posekit.evaluation.protocols import ablation_changes
-from posekit.inference.model_files import CHECKPOINT, resolve_model
+from posekit.inference.model_files import CHECKPOINT, is_hub_model, resolve_model
 from posekit.lightning.initial_weights import Start, choose_start, own_model
 from posekit.lightning.specs import model_spec
 from posekit.lightning.training_data import TrainingData
@@ -22,6 +22,7 @@ from posekit.methods.method import Method
 from posekit.methods.registry import method_named, plugin_names
 from posekit.metrics.measure import checked_metric
 from posekit.sampling.augmentation import Augmentation
+from posekit.sampling.samples import Samples
 from posekit.training.config import key_of, plain
 from posekit.training.identity import digest, settings_of
 from posekit.training.length import Length, run_length
@@ -48,7 +49,7 @@ class Plan:
     spec: ModelSpec
     length: Length
     start: Start
-    teacher: Path | None
+    teacher: Path | str | None
     scoring: Scoring
     trusted: list[str]
     earlier: EarlierRun | None = None
@@ -79,7 +80,7 @@ class Plan:
     @property
     def learns_from(self) -> list[Path]:
         """The model files that it starts from or is taught by, resolved."""
-        return [file.resolve() for file in (self.start.file, self.teacher) if file]
+        return [file.resolve() for file in (self.start.file, self.teacher) if isinstance(file, Path)]
 
     @cached_property
     def scored_fingerprint(self) -> str:
@@ -140,8 +141,7 @@ def make_plan(config: DictConfig, request: Request, data: TrainingData) -> Plan:
     method.check(replace(spec, decoding={**spec.decoding, **ablation_changes(method, config.ablation)}))
     if request.teacher and not method.takes_teacher:
         raise PosekitError("Only an MPN can learn from a --teacher.")
-    augmentation = checked_options(Augmentation, plain(config.augment))
-    epoch_samples = len(method.build_samples(spec, data.train, data.repeats, augmentation, config.seed).items)
+    epoch_samples = len(training_samples(config, spec, data).items)
     plan = Plan(
         config=config,
         request=request,
@@ -149,7 +149,7 @@ def make_plan(config: DictConfig, request: Request, data: TrainingData) -> Plan:
         spec=spec,
         length=run_length(config, epoch_samples),
         start=choose_start(init, spec),
-        teacher=resolve_model(request.teacher, method.role) if request.teacher else None,
+        teacher=_teacher(request.teacher, method),
         scoring=Scoring(config.ablation, plain(config.model.decoding), metric, data.val_split),
         trusted=[*request.trust, *plugins.allowed_among(plugin_names(spec))],
     )
@@ -160,6 +160,16 @@ def make_plan(config: DictConfig, request: Request, data: TrainingData) -> Plan:
     if own in plan.learns_from:
         raise PosekitError(f"The run would overwrite {own}, which it learns from. Choose another --out.")
     return plan
+
+
+def _teacher(name: str | None, method: Method) -> Path | str | None:
+    """Give its file, or the name of a Hugging Face model."""
+    return name if name is None or is_hub_model(name) else resolve_model(name, method.role)
+
+
+def training_samples(config: DictConfig, spec: ModelSpec, data: TrainingData) -> Samples:
+    augmentation = checked_options(Augmentation, plain(config.augment))
+    return method_named(spec.method).build_samples(spec, data.train, data.repeats, augmentation, config.seed)
 
 
 def _spec(config: DictConfig, request: Request, data: TrainingData) -> ModelSpec:

@@ -23,12 +23,13 @@ class RunProgressBar(StepCallback):
         )
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self.task = self.bar.add_task("", total=1.0, completed=self.timer.progress)
+        self.task = self.bar.add_task("", total=1.0)
         self.bar.start()
 
     def on_step_end(self, trainer: Trainer, module: Any) -> None:
         if trainer.global_step % trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-            text = f"loss {trainer.callback_metrics['loss/total']:.3f}, {self.timer.samples_per_second:.0f} samples/s"
+            loss = trainer.callback_metrics["loss/total"]
+            text = f"loss {loss:.3f}, {self.timer.samples_per_second:.0f} samples/s"
             self.bar.update(self.task, completed=self.timer.progress, description=text)
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:

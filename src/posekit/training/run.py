@@ -236,7 +236,8 @@ def _announce(plan: Plan, origin: str, ranks: Ranks) -> None:
         )
     (width, height), on = plan.spec.size, f" on {ranks.count} devices" if ranks.count > 1 else ""
     console.print(
-        f"Training {config.model.name} at {width}x{height} for {plan.length}{on} in {plan.folder}, from {origin}."
+        f"Training {config.model.name} at {width}x{height} for {plan.length}{on} "
+        f"in {plan.folder}, from {origin}."
     )
 
 

@@ -10,8 +10,8 @@ from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
 from posekit.datasets.dataset import Dataset
-from posekit.datasets.load import load_dataset
 from posekit.datasets.holdout import set_aside
+from posekit.datasets.load import load_dataset
 from posekit.evaluation.held_out import SET_ASIDE
 from posekit.lightning.training_data import Divide, TrainingData, checked_dataset, combine
 from posekit.training.instantiation import instantiated

@@ -155,7 +155,7 @@ def build_trainer(
     if not sets_own_validation_times(config):
         arguments |= {"val_check_interval": NEVER, "check_val_every_n_epoch": None}
     try:
-        trainer = Trainer(**arguments | given)  # type: ignore[arg-type]
+        trainer = Trainer(**arguments | given)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise PosekitError(f"Lightning refuses the trainer's settings: {error}") from error
     # Its SIGTERM handler exits with status 0 and no save, can deadlock under DDP, and has no switch.

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from posekit.methods.mpn.blocks import Mpb
+from posekit.methods.mpn.blocks import Mpb, StepBlock
 
 
 def test_steps_are_wired_as_in_rsn():

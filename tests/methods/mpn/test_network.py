@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from posekit.methods.mpn.decode import decode
 
 from posekit.core.errors import PosekitError
+from posekit.core.options import checked_options, option_values
 from posekit.core.skeletons import COCO, LSP
 from posekit.core.spec import ModelSpec
 from posekit.export.graph import build_graph
 from posekit.inference.networks import load_network
 from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
-from posekit.methods.mpn.decode import decode
 from posekit.methods.mpn.loss import heatmap_losses
 from posekit.methods.mpn.network import MpnNetwork
-from posekit.methods.mpn.options import MpnDecoding, MpnLoss
+from posekit.methods.mpn.options import MpnArchitecture, MpnDecoding, MpnLoss
 from posekit.methods.mpn.targets import build_targets
 from posekit.sampling.sample import LABELLED, Sample
 
@@ -27,7 +28,10 @@ VARIANTS = {
 
 def tiny(backbone=None, size=(48, 64), skeleton=LSP, **architecture):
     torch.manual_seed(0)
-    return MpnNetwork(ModelSpec("mpn", backbone, TINY | architecture, {}, skeleton, size))
+    options = option_values(
+        checked_options(MpnArchitecture, TINY | {"residual": bool(backbone)} | architecture)
+    )
+    return MpnNetwork(ModelSpec("mpn", backbone, options, {}, skeleton, size))
 
 
 def random_batch(network, count):
@@ -101,7 +105,7 @@ def test_the_loss_stays_float32_under_autocast():
 
 def test_the_papers_network_has_the_size_of_its_reading():
     with torch.device("meta"):
-        network = MpnNetwork(ModelSpec("mpn", None, {}, {}, COCO, (192, 256)))
+        network = MpnNetwork(ModelSpec("mpn", None, {"blocks": 32}, {}, COCO, (192, 256)))
     step_block = 2 * (104 * 104 + 2 * 104) + 10 * (26 * 26 * 9 + 2 * 26)
     assert sum(weight.numel() for weight in network.blocks.parameters()) == 32 * 2 * step_block
     assert len(network.training_heads) == 32
@@ -119,8 +123,8 @@ def test_joint_rows_name_all_that_depends_on_the_skeleton():
         ({"size": (50, 64)}, "multiples of 8"),
         ({"size": (56, 64), "backbone": "test_resnet"}, "multiples of 16"),
         ({"width": 18}, "multiple of 4"),
-        ({"blocks": 0}, "1 or more"),
-        ({"connection": "dense"}, "cascade or skip"),
+        ({"blocks": 0}, "greater than or equal to 1"),
+        ({"connection": "dense"}, "'cascade' or 'skip'"),
     ],
 )
 def test_a_mistaken_setting_is_named(mistake, message):

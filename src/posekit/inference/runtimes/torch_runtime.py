@@ -22,7 +22,7 @@ CALLS_BEFORE_CAPTURE = 3
 """A capture costs several eager calls, which a shape that comes once would never repay."""
 MAX_GRAPHS = 16
 
-_BATCH_SIZES = {"cuda": 32, "mps": 8, "cpu": 4}
+BATCH_SIZES = {"cuda": 32, "mps": 8, "cpu": 4}
 
 
 def device_counts() -> dict[str, int]:
@@ -58,7 +58,7 @@ class TorchRuntime:
 
     def __init__(self, network: PoseNetwork, device: str | torch.device | None = None) -> None:
         self.device = choose_device(device)
-        self.batch_size = _BATCH_SIZES[self.device.type]
+        self.batch_size = BATCH_SIZES[self.device.type]
         width, height = network.spec.size
         with self._plain_torch():
             self._network = copy.deepcopy(network).eval().requires_grad_(False).to(self.device, torch.float32)

@@ -11,11 +11,12 @@ from torch.nn import functional
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.methods.backbone import Backbone, Normalise
+from posekit.methods.heatmaps import HEATMAP_STRIDE
 from posekit.methods.method import Pretrained
 from posekit.methods.mpn.attention import build_attention
 from posekit.methods.mpn.blocks import Mpb
 from posekit.methods.mpn.loss import heatmap_losses
-from posekit.methods.mpn.options import HEATMAP_STRIDE, MpnArchitecture, MpnLoss
+from posekit.methods.mpn.options import MpnArchitecture, MpnLoss
 from posekit.methods.mpn.targets import build_targets
 from posekit.methods.network import PoseNetwork
 from posekit.methods.pyramid import Pyramid, conv_norm
@@ -74,9 +75,9 @@ class MpnNetwork(PoseNetwork):
     def _build_pyramid(self) -> Pyramid:
         channels, strides = self.backbone.channels, self.backbone.strides
         reaches_32 = strides[-1] >= 32 and all(side % 32 == 0 for side in self.spec.size)
-        levels = slice(0 if reaches_32 else 1, None)
-        widths = (*self.options.pyramid_widths, self.options.width)
-        return Pyramid(channels, strides, PYRAMID_STRIDE, widths[levels], self.options.pyramid_depths[levels])
+        first = 0 if reaches_32 else 1
+        widths, depths = [*self.options.pyramid_widths, self.options.width], [*self.options.pyramid_depths]
+        return Pyramid(channels, strides, PYRAMID_STRIDE, widths[first:], depths[first:])
 
     def _stages(self, images: Tensor) -> Iterator[Tensor]:
         """Each MPB's output in turn."""

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from posekit.core.options import Count, Limits, NonNegative, Positive, PositiveCount, Share
 from posekit.methods.refiner import RefinerDecoding
 
-HEATMAP_STRIDE = 4
 SLICES = 4
 """A step block cuts its channels into this many slices."""
 

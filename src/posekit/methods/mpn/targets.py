@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from posekit.methods.mpn.options import HEATMAP_STRIDE, MpnLoss
+from posekit.methods.heatmaps import HEATMAP_STRIDE
+from posekit.methods.mpn.options import MpnLoss
 from posekit.sampling.sample import ABSENT, LABELLED, Sample
 
 

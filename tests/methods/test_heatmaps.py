@@ -2,20 +2,20 @@ import cv2
 import numpy as np
 import pytest
 
-from posekit.methods.mpn.decode import decode, mean_confidence
-from posekit.methods.mpn.options import MpnDecoding
+from posekit.methods.heatmaps import locate_peaks
+from posekit.methods.refiner import mean_confidence
 
 
 @pytest.mark.parametrize("blur", [1, 5, 9])
 def test_the_quarter_offset_follows_the_papers_protocol(blur):
     maps = np.zeros((3, 7, 40, 30), np.float32)
     maps[..., 10:-10, 10:-10] = np.random.default_rng(0).random((3, 7, 20, 10))
-    xy, confidence = decode(maps, MpnDecoding(blur=blur, subpixel="quarter"))
+    cells, confidence = locate_peaks(maps, blur, "quarter")
     for at in np.ndindex(3, 7):
         smooth = cv2.GaussianBlur(maps[at], (blur, blur), 0)
         first, second = np.column_stack(np.unravel_index(np.argsort(-smooth, axis=None)[:2], smooth.shape))
         cell = first + 0.25 * (second - first) / np.linalg.norm(second - first)
-        assert xy[at] == pytest.approx(4 * cell[::-1] + 1.5)
+        assert cells[at] == pytest.approx(cell[::-1])
         assert confidence[at] == maps[at][tuple(first)]
 
 
@@ -24,8 +24,8 @@ def test_any_map_gives_a_finite_point_at_the_crop(subpixel):
     maps = np.random.default_rng(0).normal(size=(50, 5, 16, 12)).astype(np.float32)
     maps[0] = np.array([0, 1, -1, 7, np.nan])[:, None, None]
     before = maps.copy()
-    xy, confidence = decode(maps, MpnDecoding(subpixel=subpixel))
-    assert ((xy >= -2.5) & (xy <= (49.5, 65.5))).all()
+    cells, confidence = locate_peaks(maps, 5, subpixel)
+    assert ((cells >= -1) & (cells <= (12, 16))).all()
     assert confidence[0].tolist() == [0, 1, 0, 1, 0]
     np.testing.assert_array_equal(maps, before)
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from posekit.lightning.schedule import Length, rate_factor
-from posekit.training.fitting import input_size, run_length
 
 from posekit import PosekitError, Skeleton
+from posekit.lightning.options import Schedule
+from posekit.methods.registry import method_named
 from posekit.training.config import compose_config
+from posekit.training.length import Length, run_length
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,9 @@ from posekit.training.config import compose_config
 )
 def test_the_size_suits_the_people(labelled, overrides, box, expected):
     split = labelled(Skeleton.create(["a", "b"]), [np.array([[[0, 0], box]])])
-    assert input_size(compose_config(overrides), split) == expected
+    config = compose_config(overrides)
+    method = method_named(config.model.method)
+    assert method.input_size(config.size, method.Architecture(**config.model.architecture), split) == expected
 
 
 def test_the_users_length_beats_the_recipes():
@@ -37,5 +40,5 @@ def test_the_users_length_beats_the_recipes():
 def test_the_papers_schedule_is_equation_17():
     config = compose_config(["experiment=ppn_mpii"])
     for step in (0, 1000, 200_000):
-        factor = rate_factor(step / 260_000, config.schedule.warmup, config.schedule.decay)
+        factor = Schedule(config.schedule.warmup, config.schedule.decay).factor(step / 260_000)
         assert config.optimizer.lr * factor == pytest.approx(0.007 * (1 - step / 260_000))

@@ -5,13 +5,13 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from posekit.inference.top_down import TopDown
 
 from posekit.core.geometry import crop_matrix, invert, transform
 from posekit.core.skeleton import Skeleton
 from posekit.core.spec import ModelSpec
 from posekit.media.warp import warp
 from posekit.methods.mpn.decode import decode
+from posekit.methods.mpn.method import MpnRefiner
 from posekit.methods.mpn.options import MpnDecoding
 from posekit.methods.mpn.targets import gaussians
 
@@ -62,7 +62,7 @@ def person(seed):
 
 
 def stage(runtime=None, skeleton=SKELETON, **decoding):
-    return TopDown(ModelSpec("mpn", None, {}, decoding, skeleton, SIZE), runtime or SpotFinder())
+    return MpnRefiner(ModelSpec("mpn", None, {}, decoding, skeleton, SIZE), runtime or SpotFinder())
 
 
 def errors(top_down, count):
@@ -128,5 +128,5 @@ def test_the_better_of_two_boxes_on_one_person_survives():
 
 
 def test_it_needs_no_torch():
-    code = "import sys, posekit.inference.top_down; sys.exit('torch' in sys.modules)"
+    code = "import sys, posekit.methods.mpn.method; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
