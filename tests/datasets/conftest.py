@@ -14,8 +14,8 @@ from posekit.datasets.load import load_dataset
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
+def own_cache(tmp_path, monkeypatch):
+    folder = tmp_path.with_name(f"cache-{tmp_path.name}")
     monkeypatch.setattr("posekit.datasets.cache.user_cache_path", lambda *_, **__: folder)
     return folder
 
@@ -40,11 +40,27 @@ class Photo:
 class Labels:
     """Each writer takes a folder and gives it back."""
 
-    FORMATS = ("coco", "cvat_coco", "roboflow_coco", "coco_annotator", "yolo", "cvat", "label_studio")
+    FORMATS = (
+        "coco",
+        "cvat_coco",
+        "roboflow_coco",
+        "coco_annotator",
+        "yolo",
+        "cvat",
+        "label_studio",
+        "labelme",
+    )
 
     def __init__(
-        self, seed=0, names=("head", "left_paw", "right_paw", "tail"), counts=(4, 2), occlusion=False
+        self,
+        seed=0,
+        names=("head", "left_paw", "right_paw", "tail"),
+        counts=(4, 2),
+        occlusion=False,
+        subjects=None,
+        complete=False,
     ):
+        """`subjects` fixes how many each photo has, and `complete` labels all their joints."""
         rng = np.random.default_rng(seed)
         self.names, self.edges = list(names), [(0, joint) for joint in range(1, len(names))]
         self.splits, number = {}, 0
@@ -53,9 +69,10 @@ class Labels:
             for position in range(count):
                 number += 1
                 size, people = rng.integers(40, 120, 2), 2 if position == 0 else rng.integers(0, 4)
+                people = people if subjects is None else subjects
                 flags = rng.choice([0, 1 if occlusion else 2, 2], (people, len(names), 1))
                 flags[:, 0] = 2
-                flags[:1] = 2
+                flags[: None if complete else 1] = 2
                 xy = rng.uniform(0.2, 0.8, (people, len(names), 2)) * size
                 boxes = np.hstack([xy.min(axis=1) - 3, xy.max(axis=1) + 4])
                 pixels = rng.integers(0, 256, (size[1], size[0], 3), np.uint8)
@@ -208,10 +225,67 @@ class Labels:
             self._save(root, split, "images", "project-3-{}.json", json.dumps(tasks))
         return root
 
+    def labelme(self, root, edit=None):
+        for split, photos in self.splits.items():
+            for photo in photos:
+                photo.save(root / split)
+                shapes = []
+                for group, (points, box) in enumerate(zip(photo.points, photo.boxes, strict=True)):
+                    corners = box.reshape(2, 2)[::-1].tolist()
+                    shapes.append(
+                        {"label": "cat", "points": corners, "group_id": group, "shape_type": "rectangle"}
+                    )
+                    for name, (x, y, v) in reversed(list(zip(self.names, points.tolist(), strict=True))):
+                        point = {"label": name, "points": [[x, y]], "group_id": group, "difficult": v == 1}
+                        shapes += [point | {"shape_type": "point"}] if v else []
+                document = {"shapes": shapes, "imagePath": photo.name, "imageData": None}
+                document |= {"imageWidth": photo.size[0], "imageHeight": photo.size[1]}
+                if edit:
+                    edit(document)
+                (root / split / photo.name).with_suffix(".json").write_text(json.dumps(document))
+        return root
+
+    def cvat_plain_points(self, root, in_one_shape=False, grouped=True):
+        body = ""
+        for photo in self.splits["train"]:
+            photo.save(root / "images")
+            body += f'<image id="{photo.id}" name="{photo.name}">'
+            for group, points in enumerate(photo.points, start=1):
+                shapes = [(name, f"{x},{y}") for name, (x, y, v) in zip(self.names, points, strict=True) if v]
+                if in_one_shape:
+                    shapes = [("cat", ";".join(position for _, position in shapes))]
+                for label, positions in shapes:
+                    body += f'<points label="{label}" points="{positions}" group_id="{group * grouped}"/>'
+            body += "</image>"
+        (root / "annotations.xml").write_text(f"<annotations>{body}</annotations>")
+        return root
+
+    def deeplabcut(self, root, video="test_video", animals=3):
+        """With one animal, it has the older form: no `individuals` row, and the path in one cell."""
+        folder = root / "labeled-data" / video
+        columns = [(f"cat{n}", name, axis) for n in range(animals) for name in self.names for axis in "xy"]
+        individuals, parts, axes = zip(*columns, strict=True)
+        gap = ["", ""] if animals > 1 else []
+        rows = [["scorer", *gap, *["Kim"] * len(columns)]]
+        rows += [["individuals", *gap, *individuals]] if animals > 1 else []
+        rows += [["bodyparts", *gap, *parts], ["coords", *gap, *axes]]
+        for photo in self.splits["train"]:
+            photo.save(folder)
+            cells = [str(value) if v else "" for x, y, v in photo.points.reshape(-1, 3) for value in (x, y)]
+            path = ["labeled-data", video, photo.name]
+            rows.append([*(path if gap else ["\\".join(path)]), *cells, *[""] * (len(columns) - len(cells))])
+        (folder / "CollectedData_Kim.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+        config = {"scorer": "Kim", "skeleton": [[self.names[a], self.names[b]] for a, b in self.edges]}
+        config |= (
+            {"bodyparts": "MULTI!", "multianimalbodyparts": self.names} if gap else {"bodyparts": self.names}
+        )
+        (root / "config.yaml").write_text(yaml.safe_dump(config))
+        return root
+
     def _save(self, root, split, photos, labels, text):
         for photo in self.splits[split]:
             photo.save(root / photos.format(split))
-        (root / labels.format(split)).parent.mkdir(exist_ok=True)
+        (root / labels.format(split)).parent.mkdir(parents=True, exist_ok=True)
         (root / labels.format(split)).write_text(text)
 
     def assert_read_from(self, path, boxes=True, **options):
@@ -247,6 +321,12 @@ def labels():
 @pytest.fixture(params=Labels.FORMATS)
 def any_format(request):
     return request.param
+
+
+@pytest.fixture
+def notes():
+    """The notes and warnings with which a data set is read, as one text."""
+    return lambda path, **options: "\n".join(load_dataset(path, **options).notes)
 
 
 @pytest.fixture

@@ -102,3 +102,15 @@ def test_a_joint_that_is_never_labelled_is_a_warning(tmp_path, labels):
         photo.points[:, 3] = 0
     (fault,) = find_faults(load_dataset(labels.coco(tmp_path)))
     assert (fault.severity, "labels tail" in fault.cause) == ("warning", True)
+
+
+def test_subjects_go_by_their_categorys_name(tmp_path, make_labels):
+    assert "cat: 4 " in check(make_labels(subjects=1).coco(tmp_path)).stdout
+
+
+def test_frames_that_repeat_one_pose_are_a_warning(tmp_path, make_labels):
+    labels = make_labels(counts=[12], subjects=1)
+    for photo in labels.splits["train"]:
+        first = labels.splits["train"][0]
+        photo.name, photo.points, photo.boxes = f"frame_{photo.id:06}.png", first.points, first.boxes
+    assert "repeats the poses of 10 frames" in check(labels.coco(tmp_path), "--json").stdout

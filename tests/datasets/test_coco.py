@@ -176,13 +176,113 @@ def test_cvats_default_split_and_unlabelled_frames(tmp_path, make_labels):
     labels.coco(tmp_path, None, "annotations/person_keypoints_default.json", "images/default")
     labels.splits["train"] = [photo for photo in labels.splits["train"] if len(photo.points)]
     notes = labels.assert_read_from(tmp_path).notes
-    assert f"Left out {5 - len(labels.splits['train'])} train frames that nobody labelled." in notes
+    assert f"Left out {5 - len(labels.splits['train'])} train photos that nobody labelled." in notes
 
 
-def test_two_files_for_one_split_are_never_merged(tmp_path, labels, refusal):
+def test_a_backup_counts_once_and_must_agree(tmp_path, labels, refusal):
     labels.coco_annotator(tmp_path)
-    shutil.copy(tmp_path / "cats-train.json", tmp_path / "cats-train (backup).json")
-    assert "label the train split" in refusal(tmp_path)
+    backup = shutil.copy(tmp_path / "cats-train.json", tmp_path / "cats-train (backup).json")
+    labels.assert_read_from(tmp_path)
+    document = json.loads(backup.read_text())
+    document["annotations"][0]["keypoints"][0] += 1
+    backup.write_text(json.dumps(document))
+    assert "1.jpg differently from cats-train (backup).json" in refusal(tmp_path)
+
+
+def test_exports_side_by_side_keep_their_own_photos_and_joint_order(tmp_path, make_labels, refusal):
+    first, second = make_labels(0, counts=[2], subjects=1), make_labels(1, counts=[2], subjects=1)
+    first.cvat_coco(tmp_path / "task_a")
+    second.names.reverse()
+    second.cvat_coco(tmp_path / "task_b")
+    for photo in second.splits["train"]:
+        photo.points = photo.points[:, ::-1]
+    first.splits["train"] += second.splits["train"]
+    assert len(set(first.assert_read_from(tmp_path).splits["train"].photo_ids)) == 4
+    (tmp_path / "task_b/images/train/1.jpg").unlink()
+    assert "'1.jpg' is missing" in refusal(tmp_path)
+    make_labels(names=["beak"], counts=[1]).cvat_coco(tmp_path / "task_c")
+    assert "differs from the other label files in the keypoints beak" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("prefix", ["", "D:/shoot/"])
+@pytest.mark.parametrize("gone", ["day2/images/4.png", "day2"])
+@pytest.mark.parametrize("is_labelled_on_day_1", [True, False])
+def test_a_namesake_of_another_day_never_stands_in(tmp_path, refusal, prefix, gone, is_labelled_on_day_1):
+    names = ["day1/images/3.png", "day1/images/4.png", "day2/images/4.png"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (9, 9)).save(tmp_path / name)
+    listed = [prefix + name for name in names if is_labelled_on_day_1 or name != names[1]]
+    images = [{"id": name, "file_name": name} for name in listed]
+    people = [{"image_id": name, "keypoints": [4, 4, 2]} for name in listed]
+    (tmp_path / "labels.json").write_text(json.dumps({"images": images, "annotations": people}))
+    assert load_dataset(tmp_path).splits["train"].files[-1] == str(tmp_path / names[2])
+    (tmp_path / gone).rename(tmp_path / ".gone")
+    assert "day2/images/4.png' is missing" in refusal(tmp_path)
+
+
+def test_two_paths_that_fit_one_file_equally_get_neither(tmp_path, make_labels, refusal):
+    def rename(document):
+        document["images"][0]["file_name"], document["images"][1]["file_name"] = "a/1.jpg", "b/1.jpg"
+
+    assert "could be 'a/1.jpg' or 'b/1.jpg'" in refusal(
+        make_labels(counts=[2], subjects=1).coco(tmp_path, rename)
+    )
+
+
+def test_nested_triplets(tmp_path, labels):
+    def nest(document):
+        for person in document["annotations"]:
+            person["keypoints"] = np.reshape(person["keypoints"], (-1, 3)).tolist()
+
+    labels.assert_read_from(labels.coco(tmp_path, nest))
+
+
+def test_points_and_their_separate_box_are_one_subject(tmp_path, make_labels):
+    def part(document):
+        boxes = [person | {"keypoints": []} for person in document["annotations"]]
+        document["annotations"] = [
+            person | {"bbox": None, "area": 0} for person in document["annotations"]
+        ] + boxes
+
+    labels = make_labels(subjects=1)
+    labels.assert_read_from(labels.coco(tmp_path, part))
+
+
+def test_a_category_of_boxes_makes_no_ignored_regions(tmp_path, labels):
+    def add_pitch(document):
+        document["categories"].append(document["categories"][0] | {"id": 2, "name": "pitch"})
+        pitch = {"category_id": 2, "bbox": [0, 0, 40, 40], "keypoints": [0] * 12}
+        document["annotations"] += [pitch | {"image_id": image["id"]} for image in document["images"]]
+
+    dataset = labels.assert_read_from(labels.coco(tmp_path, add_pitch))
+    assert (dataset.subject, dataset.notes[0]) == ("cat", "Left out the categories without keypoints: pitch.")
+
+
+def test_a_models_labels(tmp_path, make_labels):
+    labels = make_labels(counts=[8, 1], subjects=1)
+    labels.splits["train"][0].points[0, 2] = 0
+
+    def mark(document):
+        document["info"]["model_labelled"] = True
+        if len(document["images"]) > 1:
+            document["annotations"][0]["unsure"] = [1, 2]  # 1 has been labelled since
+            document["images"][1]["labelled"] = False
+            del document["annotations"][2:]
+
+    dataset = load_dataset(labels.coco(tmp_path, mark))
+    train = dataset.splits["train"]
+    assert dataset.model_labelled
+    assert train.photo_ids.tolist() == [1, 3, 4, 5, 6, 7, 8]
+    assert (train.unsure.tolist(), dataset.splits["val"].unsure) == ([[False, False, True, False]], None)
+    assert "A model made the labels" in dataset.notes[0]
+    assert "Left out 1 train photos that nobody labelled." in dataset.notes
+
+
+@pytest.mark.parametrize("unsure", [[4], [-1], [True], "0"])
+def test_unsure_must_name_joints(tmp_path, labels, refusal, unsure):
+    labels.coco(tmp_path, lambda document: document["annotations"][0].update(unsure=unsure))
+    assert "Give indices from 0 to 3" in refusal(tmp_path)
 
 
 def test_the_rest_of_cocos_download_is_not_opened(tmp_path, labels):
@@ -205,12 +305,18 @@ def test_flip_pairs_come_from_names(tmp_path, make_labels, left):
 
 
 def test_without_sides_or_sigmas_the_run_is_told(tmp_path, make_labels):
-    dataset = load_dataset(make_labels(names=["1", "2"]).coco(tmp_path))
+    dataset = load_dataset(make_labels(names=["1", "2"], subjects=1).coco(tmp_path))
     assert (dataset.skeleton.can_mirror, dataset.skeleton.sigmas) == (False, (DEFAULT_SIGMA,) * 2)
-    assert ["Mirroring is off" in dataset.notes[0], "default sigma of 0.05" in dataset.notes[1]] == [
-        True,
-        True,
-    ]
+    assert "Mirroring is off" in dataset.notes[0]
+    assert "default sigma of 0.05" in dataset.notes[1]
+
+
+def test_a_side_without_a_partner_is_named(tmp_path, make_labels, notes):
+    make_labels(names=["leftEar", "right_ear", "left_paw", "rigth_paw"]).coco(tmp_path)
+    assert "Mirroring is off, since there is no partner on the other side for left_paw" in notes(tmp_path)
+    (tmp_path / "skeleton.yaml").write_text("names: [left_ear, right_ear, left_paw, right_paw]")
+    assert load_dataset(tmp_path).skeleton.flip_pairs == ((0, 1), (2, 3))
+    assert "Mirroring" not in notes(tmp_path)
 
 
 def test_cocos_joints_bring_their_sigmas_in_any_order_and_spelling(tmp_path, make_labels):

@@ -14,7 +14,7 @@ def short_hash(value):
 
 @pytest.fixture
 def aside(labelled, monkeypatch):
-    """Gives the positions of the names that are set aside. Photos' bytes differ unless `contents` are given."""
+    """Gives the positions of the names that are set aside. Equal `contents` make copies."""
 
     def positions(names, share=0.1, folder="/data", contents=None, sizes=None):
         digests = np.array(contents or range(len(names)))

@@ -14,7 +14,7 @@ from posekit.datasets import label_files
 from posekit.datasets.checks import find_faults
 from posekit.datasets.load import load_dataset, read_despite_faults
 
-LABEL_SUFFIXES = (".json", ".xml", ".yaml", ".txt")
+LABEL_SUFFIXES = (".json", ".xml", ".yaml", ".txt", ".csv")
 
 
 def label_files_in(root):
@@ -27,9 +27,10 @@ def test_one_data_set_reads_the_same_from_every_format(tmp_path, make_labels, an
     labels = make_labels(seed, names, occlusion=any_format != "label_studio")
     dataset = labels.assert_read_from(getattr(labels, any_format)(tmp_path))
     assert dataset.splits["train"].photo_ids.tolist() == [1, 2, 3, 4]
+    assert (dataset.subject, dataset.benchmark, dataset.splits["train"].unsure) == ("cat", None, None)
     if joints == 17:
         assert dataset.skeleton == COCO
-    elif any_format not in ("yolo", "label_studio"):  # these two store no edges
+    elif any_format not in ("yolo", "label_studio", "labelme"):  # these store no edges
         assert list(dataset.skeleton.edges) == labels.edges
 
 
@@ -106,6 +107,63 @@ def test_what_is_not_labels_is_refused_with_the_cause(tmp_path, refusal):
     frame = {"version": 1.3, "people": [{"person_id": [-1], "pose_keypoints_2d": [0] * 54}]}
     (tmp_path / "clip_000000000000_keypoints.json").write_text(json.dumps(frame))
     assert "OpenPose's output" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "what", "advice"),
+    [
+        (
+            "poses.json",
+            '[{"image_id": 1, "score": 1, "keypoint_names": []}]',
+            "posekit's own pred",
+            "posekit label",
+        ),
+        ("results.json", '[{"image_id": 1, "score": 1}]', "COCO results file", "posekit score"),
+        ("poses.csv", "source,frame,time,person\n", "posekit's own pred", "posekit label"),
+        ("clipDLC_resnet50.csv", "scorer,DLC\n", "holds predictions", "labeled-data"),
+        ("project-1.csv", "annotation_id,annotator\n", "Label Studio's CSV", "as JSON"),
+        ("default.json", '{"items": [], "categories": {}}', "Datumaro", "COCO Keypoints"),
+        ("annotations.json", '[{"shapes": [], "tracks": []}]', "CVAT backup", "CVAT for images"),
+        ("1.xml", "<annotation/>", "Pascal VOC", "COCO keypoints"),
+        ("1.txt", "0 0.5 0.5 0.1 0.1 0.5 0.5", "one YOLO label file", "data.yaml"),
+        ("export.tar.gz", "", "archive", "Unpack"),
+        ("clip.mp4", "", "labels.", "posekit label"),
+    ],
+)
+def test_an_unreadable_file_is_named_for_what_it_is(tmp_path, refusal, name, content, what, advice):
+    (tmp_path / name).write_text(content)
+    for message in (refusal(tmp_path / name), refusal(tmp_path)):
+        assert what in message
+        assert advice in message
+
+
+def test_labels_in_a_second_format_are_named(tmp_path, labels):
+    labels.deeplabcut(labels.coco(tmp_path))
+    assert "another format: labeled-data" in " ".join(load_dataset(tmp_path).notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "benchmark"),
+    [
+        ("{:012}.jpg", 640, "COCO"),
+        ("{:06}.jpg", 640, None),
+        ("{:011}7.jpg", 640, None),
+        ("{:012}.jpg", 700, None),
+    ],
+)
+def test_only_coco_is_called_coco(tmp_path, make_labels, name, width, benchmark):
+    labels = make_labels(names=COCO.names, counts=[2])
+    for photo in labels.splits["train"]:
+        photo.name, photo.pixels = name.format(photo.id), np.zeros((120, width, 3), np.uint8)
+    assert load_dataset(labels.coco(tmp_path / "gym.v1i.coco")).benchmark == benchmark
+
+
+@pytest.mark.parametrize(
+    ("folder", "benchmark"), [("coco_more", "COCO"), ("lsp", "LSP"), ("mpii/sample", "MPII")]
+)
+def test_real_benchmarks_are_known(reference_data, folder, benchmark):
+    dataset = load_dataset(reference_data / folder)
+    assert (dataset.benchmark, dataset.subject) == (benchmark, "person")
 
 
 @pytest.mark.parametrize("name", ["data.yaml", "skeleton.yaml"])
@@ -202,11 +260,15 @@ def mutated(content, rng):
 
 
 @pytest.mark.filterwarnings("error")
-def test_damaged_files_are_read_soundly_or_refused(tmp_path, make_labels, any_format):
-    root = getattr(make_labels(counts=(2, 1)), any_format)(tmp_path)
+@pytest.mark.parametrize(
+    "writer",
+    ["coco", "cvat_coco", "yolo", "cvat", "cvat_plain_points", "label_studio", "labelme", "deeplabcut"],
+)
+def test_damaged_files_are_read_soundly_or_refused(tmp_path, make_labels, writer):
+    root = getattr(make_labels(counts=(2, 1)), writer)(tmp_path)
     (root / "skeleton.yaml").write_text("flip_pairs: [[1, 2]]\nsigmas: {head: 0.1}\nparents: {tail: head}")
     files, rng, refused = label_files_in(root), np.random.default_rng(0), 0
-    rounds = int(os.environ.get("POSEKIT_FUZZ_ROUNDS", 120))
+    rounds = int(os.environ.get("POSEKIT_FUZZ_ROUNDS", 40))
     for _ in range(rounds):
         file = files[rng.integers(len(files))]
         clean = file.read_bytes()

@@ -58,6 +58,8 @@ def test_a_benchmarks_names_in_another_spelling_and_order_keep_their_points(tmp_
         ("names: [tail, a, b, c]", "gives 'tail' to another point"),
         ("edges: [[head, wing]]", "no keypoint 'wing'"),
         ("flip_pairs: [0, 2, 1, 3]", "not a list of pairs"),
+        ("subject: [a]", "`subject` is not a name"),
+        ("unlabelled_photos: no", "Write empty or skip"),
         ("sigmas: -1", "positive sigmas"),
         ("parents: {head: tail, tail: head}", "must form a tree"),
     ],
@@ -67,3 +69,13 @@ def test_mistakes_are_named(tmp_path, labels, refusal, text, cause):
     message = refusal(tmp_path)
     assert "skeleton.yaml: " in message
     assert cause in message
+
+
+def test_every_key_takes_any_spelling(tmp_path, labels):
+    (labels.coco(tmp_path) / "skeleton.yaml").write_text(
+        "edges: [[HEAD, leftPaw]]\nFlip-Pairs: [[Left Paw, rightpaw]]\n"
+        "sigmas: {Tail: 0.2}\nparents: {Right-Paw: Head}\nsubject: lynx"
+    )
+    dataset = load_dataset(tmp_path)
+    assert (dataset.skeleton.edges, dataset.skeleton.flip_pairs) == (((0, 1),), ((1, 2),))
+    assert (dataset.skeleton.sigmas[3], dataset.skeleton.parents[2], dataset.subject) == (0.2, 0, "lynx")

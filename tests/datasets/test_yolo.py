@@ -103,3 +103,60 @@ def test_real_rows_land_on_cocos_own_labels(reference_data):
     yolo = load_dataset(reference_data / "samples" / "yolo_coco8").splits["train"]
     assert yolo.photo_ids[0] == 36
     np.testing.assert_allclose(yolo.xy[0, :3], [[250, 244], [265, 223], [235, 235]], atol=0.01)
+
+
+@pytest.mark.parametrize("settings", [{"val": "../v2/images/val"}, {"path": "../v2"}, {"path": "{}/v2"}])
+def test_a_path_that_exists_as_written_wins(tmp_path, make_labels, settings):
+    make_labels(1).yolo(tmp_path / "v2")
+    make_labels(0).yolo(tmp_path / "v1", **{key: path.format(tmp_path) for key, path in settings.items()})
+    dataset = load_dataset(tmp_path / "v1")
+    assert dataset.splits["val"].files[0] == str(tmp_path / "v2/images/val/5.jpg")
+    assert any("outside the data folder" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize("key", ["Validation", "valid"])
+def test_other_keys_for_val(tmp_path, labels, key):
+    (tmp_path / "classes.txt").write_text("cat")
+    labels.assert_read_from(labels.yolo(tmp_path, val=None, classes="classes.txt", **{key: "images/val"}))
+
+
+@pytest.mark.parametrize("photos", ["images/{}", "{}/images"])
+def test_labelled_photos_of_no_split_are_used_or_named(tmp_path, make_labels, photos, notes):
+    labels = make_labels(subjects=1)
+    labels.splits["batch2"] = labels.splits.pop("val")
+    file = labels.yolo(tmp_path, photos=photos) / "data.yaml"
+    assert len(load_dataset(tmp_path).splits["train"]) == 6
+    file.write_text(file.read_text().replace("batch2: ", "# "))
+    assert "2 label files there belong to no photo of any split" in notes(tmp_path)
+    file.unlink()
+    assert len(load_dataset(tmp_path).splits["train"]) == 6
+
+
+def test_the_yaml_for_pose_is_chosen_wherever_it_lies(tmp_path, labels):
+    root = labels.yolo(tmp_path / "cats", path="/content/cats")
+    (root / "data.yaml").rename(root / "pose.yaml")
+    (root / "data.yaml").write_text("train: images/train\nnames: [cat]")
+    (root / "model.yaml").write_text("kpt_shape: [17, 3]\nbackbone: []")
+    labels.assert_read_from(root)
+    (root / "data.yaml").unlink()
+    (root / "pose.yaml").rename(tmp_path / "pose.yaml")
+    labels.assert_read_from(tmp_path)
+    labels.assert_read_from(root)
+    (tmp_path / "pose.yaml").rename(root / "pose.yaml")
+    (tmp_path / "README.md").touch()
+    labels.assert_read_from(tmp_path)
+
+
+def test_without_a_yaml_confidences_are_not_taken_for_coordinates(tmp_path, make_labels):
+    labels = make_labels(names=[f"point_{joint}" for joint in range(4)])
+    (labels.yolo(tmp_path) / "data.yaml").unlink()
+    for file in tmp_path.rglob("*.txt"):
+        file.write_text(file.read_text().replace(" 2.000000", " 0.97"))
+    labels.assert_read_from(tmp_path)
+
+
+def test_a_class_with_fewer_named_points_loses_its_padding(tmp_path, labels):
+    labels.yolo(tmp_path, names=["cat", "stick"], kpt_names={0: labels.names, 1: ["tip", "end"]})
+    (tmp_path / "labels/train/1.txt").write_text("1 0.5 0.5 0.5 0.5 0.4 0.4 2 0.6 0.6 2" + " 0 0 0" * 2)
+    dataset = load_dataset(tmp_path, category="stick")
+    assert (dataset.subject, dataset.skeleton.names) == ("stick", ("tip", "end"))

@@ -33,28 +33,18 @@ def check(
 
     dataset, reading = read_despite_faults(path, category, skeleton, bystanders)
     faults = [*reading.faults, *(find_faults(dataset) if dataset else ())]
-    errors, warnings = (
-        [fault for fault in faults if fault.severity == kind] for kind in ("error", "warning")
-    )
+    errors = [fault for fault in faults if fault.severity == "error"]
+    warnings = [fault for fault in faults if fault.severity == "warning"]
     sheet = _write_sheet(dataset, out) if dataset and (out or not as_json) else None
     if as_json:
         problems = [asdict(fault) for fault in (*errors, *warnings)]
-        print(
-            json.dumps(
-                {
-                    "format": reading.format,
-                    **_contents(dataset),
-                    "problems": problems,
-                    "contact_sheet": sheet and str(sheet),
-                }
-            )
-        )
+        report = {"format": reading.format, **_contents(dataset), "problems": problems}
+        print(json.dumps(report | {"contact_sheet": sheet and str(sheet)}))
     else:
         lines = [*_description(dataset)] if dataset else []
         lines += [f"Sheet       {sheet}"] if sheet else []
-        lines += [f"warning: {line}" for line in listed(warnings)] + [
-            f"error: {line}" for line in listed(errors)
-        ]
+        lines += [f"warning: {line}" for line in listed(warnings)]
+        lines += [f"error: {line}" for line in listed(errors)]
         print("\n".join([*lines, "Not ready to train." if errors else "Ready to train."]))
     raise typer.Exit(1 if errors else 0)
 
@@ -81,13 +71,15 @@ def _description(dataset: "Dataset") -> Iterator[str]:
 
     contents, skeleton = _contents(dataset), dataset.skeleton
     pairs = ", ".join(" <> ".join(pair) for pair in contents["flip_pairs"])
+    if pairs and not skeleton.can_mirror:
+        pairs += "; others unknown"
     yield f"Format      {dataset.format}"
     yield f"Keypoints   {len(skeleton)}, with {len(skeleton.edges)} edges: {', '.join(skeleton.names)}"
     yield f"Flip pairs  {pairs or ('none' if skeleton.can_mirror else 'unknown')}"
     for name, split in dataset.splits.items():
         width, height = np.median(split.sizes, axis=0)
         line = f"{name:<12}photos: {len(split):,} (about {width:.0f}x{height:.0f})"
-        line += f", people: {split.posed.sum():,}"
+        line += f", {dataset.subject or 'subjects'}: {split.posed.sum():,}"
         if split.posed.any():
             small, large = np.percentile(box_sizes(split.boxes[split.posed]).max(axis=1), [10, 90])
             line += f" (most {small:.0f} to {large:.0f} px long)"

@@ -14,13 +14,13 @@ SkeletonFile = Annotated[
     typer.Option(
         "--skeleton",
         metavar="YAML",
-        help="Overrides names, edges, flip_pairs, sigmas or parents; or coco, mpii or lsp, for its names. "
-        "Default: the data's skeleton.yaml.",
+        help="Sets names, edges, flip_pairs, sigmas, parents, subject or unlabelled_photos; "
+        "or coco, mpii or lsp, for its names. Default: the data's skeleton.yaml.",
     ),
 ]
 Bystanders = Annotated[
     bool,
     typer.Option(
-        "--bystanders", help="Some people in the photos have no labels: don't learn them as background."
+        "--bystanders", help="Some subjects in the photos have no labels: don't learn them as background."
     ),
 ]

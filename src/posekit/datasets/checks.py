@@ -1,4 +1,4 @@
-"""Everything that is checked before training: by `posekit check`, and once per data set by `train`."""
+"""Checks a data set before training: for `posekit check`, and once per data set for `train`."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +12,12 @@ import numpy as np
 from posekit.core.arrays import Array
 from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
-from posekit.core.geometry import bounding_boxes
+from posekit.core.geometry import bounding_boxes, box_sizes
 from posekit.datasets.cache import cache_folder
+from posekit.datasets.clips import CVAT_FRAME
 from posekit.datasets.dataset import Dataset, Split
-from posekit.datasets.faults import DataError, Fault
 from posekit.datasets.duplicates import copies
+from posekit.datasets.faults import DataError, Fault, summarised
 from posekit.datasets.holdout import set_aside
 from posekit.datasets.subsets import fingerprint, select_photos
 from posekit.media.photos import read_photo
@@ -24,30 +25,31 @@ from posekit.media.progress import with_progress
 
 _FAR_OUTSIDE = 0.5
 """In photo sizes. Labellers do place a hidden foot a little below the picture."""
+_USUAL_SHARE_OUTSIDE_BOX = 1 / 3
+"""Boxes often outline only what is visible, so that some hidden points lie outside them."""
+_LONGEST_STILL = 10
+"""In frames. Nobody clicks the very same positions so often."""
 
 
 def find_faults(dataset: Dataset) -> list[Fault]:
-    """Beyond those that reading finds."""
-    faults = [
-        fault for split in dataset.splits.values() for fault in (*_undecodable(split), *_misplaced(split))
-    ]
+    """Lists the faults beyond those that reading finds."""
+    faults = []
+    for split in dataset.splits.values():
+        faults += [*_undecodable(split), *_misplaced(split), *_misplaced_boxes(split), *_frozen_poses(split)]
     return [*faults, *_untrainable(dataset), *_shared_photos(dataset)]
 
 
 def ready_for_training(dataset: Dataset) -> Dataset:
     """Raises a PosekitError that lists every error, or gives the data as training should use it.
 
-    There is always a "train" split, no photo is in it and in another, and every split has people to
+    There is always a "train" split, no photo is in it and in another, and every split has subjects to
     learn from or score. Warnings join the notes. Photos are decoded only the first time they are seen.
     """
     faults = find_faults(dataset)
     if errors := [fault for fault in faults if fault.severity == "error"]:
         raise DataError(*errors)
     splits, notes = _without_leaks(dataset)
-    if faults:
-        others = f" `posekit check` lists all {len(faults)} warnings." if len(faults) > 1 else ""
-        notes.append(f"{faults[0]}{others}")
-    return replace(dataset, splits=splits, notes=[*dataset.notes, *notes])
+    return replace(dataset, splits=splits, notes=[*dataset.notes, *notes, *summarised(faults)])
 
 
 def _without_leaks(dataset: Dataset) -> tuple[dict[str, Split], list[str]]:
@@ -119,7 +121,7 @@ def _misplaced(split: Split) -> Iterator[Fault]:
     astray = (extents[:, 2:] < split.boxes[:, :2] - 1) | (extents[:, :2] > split.boxes[:, 2:] + 1)
     for wrong, cause in (
         (far, "A keypoint lies far outside the photo."),
-        (astray, "All of a person's keypoints lie outside their box."),
+        (astray, "All of a subject's keypoints lie outside their box."),
     ):
         people = posed & wrong.any(axis=1)
         # A few are slips of the mouse; when most are wrong, so is the export.
@@ -128,6 +130,32 @@ def _misplaced(split: Split) -> Iterator[Fault]:
             yield Fault(
                 file, cause, "Correct it in the labelling tool.", "error" if is_general else "warning"
             )
+
+
+def _misplaced_boxes(split: Split) -> Iterator[Fault]:
+    labelled = (split.visibility > 0) & split.posed[:, None]
+    margins = 0.1 * box_sizes(split.boxes)
+    low, high = split.boxes[:, :2] - margins, split.boxes[:, 2:] + margins
+    outside = labelled & ((split.xy < low[:, None]) | (split.xy > high[:, None])).any(axis=-1)
+    if outside.sum() > _USUAL_SHARE_OUTSIDE_BOX * labelled.sum():
+        yield Fault(
+            str(Path(split.files[0]).parent),
+            f"{outside.sum()} of {labelled.sum()} keypoints lie outside their boxes.",
+            "Check the boxes' form: YOLO's start with their centre, and COCO's with their top-left corner.",
+            "warning",
+        )
+
+
+def _frozen_poses(split: Split) -> Iterator[Fault]:
+    """Finds a CVAT track that was never ended, in the exports that don't tell which frames are keyframes."""
+    previous, repeats = b"", 0
+    for photo, file in enumerate(split.files.tolist()):
+        poses = split.xy[split.people(photo)].tobytes() if CVAT_FRAME.search(file) else b""
+        repeats = repeats + 1 if poses and poses == previous else 0
+        previous = poses
+        if repeats == _LONGEST_STILL:
+            cause = f"It repeats the poses of {repeats} frames before it, as after a track's last keyframe."
+            yield Fault(file, cause, "If the subject moved, end its track there and export again.", "warning")
 
 
 def _undecodable(split: Split) -> list[Fault]:

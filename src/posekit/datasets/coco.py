@@ -1,4 +1,4 @@
-"""COCO keypoints, as COCO, CVAT, Roboflow, coco-annotator and CrowdPose write them."""
+"""Reads COCO keypoints, as COCO, CVAT, Roboflow, coco-annotator, CrowdPose and PoseTrack write them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,11 +6,13 @@ from typing import Any
 
 from posekit.core.errors import PosekitError
 from posekit.core.skeleton import Skeleton
-from posekit.datasets.builder import NO_BOX, VIDEO_FRAME, SplitBuilder
-from posekit.datasets.dataset import Dataset, Split
+from posekit.datasets.builder import NO_BOX, DatasetBuilder
+from posekit.datasets.clips import CVAT_FRAME
+from posekit.datasets.dataset import Dataset
+from posekit.datasets.entries import PhotoEntry, Status
 from posekit.datasets.faults import MALFORMED, Fault, refusal
 from posekit.datasets.named_skeletons import numbered_names, skeleton_named
-from posekit.datasets.reading import Reading
+from posekit.datasets.reading import Reading, examples
 
 Entry = dict[str, Any]
 
@@ -19,62 +21,96 @@ def is_coco(document: Any) -> bool:
     return isinstance(document, dict) and "annotations" in document and "images" in document
 
 
-def has_keypoints(document: Entry) -> bool:
-    return any(
-        isinstance(entry, dict) and entry.get("keypoints")
-        for section in ("categories", "annotations")
-        if isinstance(document.get(section), list)
-        for entry in document[section]
+def read_coco(reading: Reading, documents: dict[Path, Entry]) -> Dataset:
+    reading.format = "coco"
+    files = _files_with_keypoints(reading, documents)
+    model_labelled = [file for file in files if _info(documents[file]).get("model_labelled") is True]
+    if model_labelled:
+        names = examples([reading.relative(file) for file in model_labelled])
+        reading.notes.append(f"A model made the labels in {names}, so they may hold its mistakes.")
+    builder, all_categories = None, []
+    for file in reading.in_split_order(files):
+        with reading.noting_faults(file):
+            document = documents.pop(file)  # its memory is freed as soon as it has been read
+            categories = _chosen_categories(reading, file, document)
+            skeleton = _skeleton(reading, categories[0])
+            builder = builder or DatasetBuilder(reading, skeleton)
+            joint_order = _joint_order(skeleton, builder.skeleton)
+            photos = _add_photos(builder, file, document, file in model_labelled)
+            _add_subjects(builder, file, document, photos, categories, joint_order)
+            all_categories += categories
+            del document
+    if builder is None:
+        reading.raise_errors()
+    assert builder is not None
+    return builder.build(
+        category_ids=tuple(dict.fromkeys(category["id"] for category in all_categories)),
+        subject=reading.subject_of([str(category.get("name") or "") for category in all_categories]),
+        model_labelled=bool(model_labelled),
     )
 
 
-def read_coco(reading: Reading, documents: dict[Path, Entry]) -> Dataset:
-    reading.format = "coco"
+def _info(document: Entry) -> Entry:
+    return document["info"] if isinstance(document.get("info"), dict) else {}
+
+
+def _files_with_keypoints(reading: Reading, documents: dict[Path, Entry]) -> list[Path]:
+    files = []
     for file, document in documents.items():
-        if isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio":
+        if _info(document).get("contributor") == "Label Studio":
             cause = "It is Label Studio's COCO export, which merges everyone in a photo into one person."
             raise refusal(file, cause, "Export the project as JSON instead.")
-    with_keypoints = [file for file, document in documents.items() if has_keypoints(document)]
-    if not with_keypoints:
+        sections = [document.get("categories"), document.get("annotations")]
+        entries = (entry for section in sections if isinstance(section, list) for entry in section)
+        if any(isinstance(entry, dict) and entry.get("keypoints") for entry in entries):
+            files.append(file)
+    if not files:
         raise refusal(
             next(iter(documents)),
             "It has no keypoints: no category names any, and no annotation holds any.",
             "Label with a skeleton, and export as COCO Keypoints.",
         )
-    splits: dict[str, Split] = {}
-    category_ids: dict[int | str, None] = {}
-    for name, file in reading.one_file_a_split(with_keypoints).items():
-        with reading.noting_faults(file):
-            document = documents.pop(file)
-            categories = _chosen_categories(reading, file, document)
-            builder = SplitBuilder(reading, file, name, _skeleton(reading, categories[0]))
-            _add_people(builder, document, _add_photos(builder, document["images"]), categories)
-            del document
-            splits[name] = builder.build()
-            category_ids |= dict.fromkeys(category["id"] for category in categories)
-    return reading.dataset(splits, category_ids=tuple(category_ids))
+    if others := [reading.relative(file) for file in documents if file not in files]:
+        reading.notes.append(f"Left out {examples(others)}, without keypoints.")
+    return files
+
+
+def _flat(keypoints: Sequence[Any]) -> Sequence[Any]:
+    """Some converters write [[x, y, v], ...] for COCO's flat list."""
+    if not keypoints or not isinstance(keypoints[0], list):
+        return keypoints
+    if any(len(point) != 3 for point in keypoints):
+        raise PosekitError(
+            "One of its keypoints does not have three values. Write each as [x, y, visibility]."
+        )
+    return [value for point in keypoints for value in point]
 
 
 def _chosen_categories(reading: Reading, file: Path, document: Entry) -> list[Entry]:
     declared = {str(category["id"]): category for category in document.get("categories") or ()}
-    default_id = next(iter(declared), 1)
-    examples = {
-        entry.get("category_id", default_id): entry["keypoints"]
-        for entry in document["annotations"]
-        if isinstance(entry, dict) and entry.get("keypoints")
-    }
     categories = {key: category for key, category in declared.items() if category.get("keypoints")}
-    for category_id, points in examples.items():
-        if (key := str(category_id)) not in categories and (key in declared or not declared):
-            categories[key] = declared.get(key, {"id": category_id}) | {
-                "keypoints": numbered_names(len(points) // 3)
-            }
-    if reading.category is None:  # a category that was never used is no reason to make the user choose
-        categories = {
-            key: categories[key] for key in categories if key in set(map(str, examples))
-        } or categories
+    default_id = next(iter(declared), 1)
+    used, with_points = set(), set()
+    for entry in document["annotations"]:
+        category_id = entry.get("category_id", default_id) if isinstance(entry, dict) else None
+        if category_id is None or (key := str(category_id)) in with_points:
+            continue
+        used.add(key)
+        if not isinstance(points := entry.get("keypoints"), list) or not points:
+            continue
+        is_nested = isinstance(points[0], list)
+        if is_nested or any(points[2::3]):
+            with_points.add(key)
+        if key not in categories and (key in declared or not declared):
+            names = numbered_names(len(points) if is_nested else len(points) // 3)
+            categories[key] = declared.get(key, {"id": category_id}) | {"keypoints": names}
     if not categories:
         raise PosekitError("The annotations' categories are not in `categories`. List them there.")
+    # The boxes of a category without points would become regions in which mistakes cost nothing.
+    if reading.category is None and with_points & categories.keys():
+        categories = {key: category for key, category in categories.items() if key in with_points}
+        if others := [declared[key].get("name", key) for key in declared if key in used - with_points]:
+            reading.notes.append(f"Left out the categories without keypoints: {examples(others)}.")
     described = {key: (str(entry.get("name", key)), entry["keypoints"]) for key, entry in categories.items()}
     return [categories[key] for key in reading.chosen_categories(file, described)]
 
@@ -93,40 +129,107 @@ def _skeleton(reading: Reading, category: Entry) -> Skeleton:
     return skeleton_named(names, edges, sigmas=category.get("sigmas"))
 
 
-def _add_photos(builder: SplitBuilder, images: Sequence[Entry]) -> dict[str, int]:
-    """Ids are compared as text, since some tools write 7 for the photo and "7" for its people."""
+def _joint_order(own: Skeleton, shared: Skeleton) -> list[int] | None:
+    """Gives the position in this file of each of the data set's joints, or None if the order is the same."""
+    if own.names == shared.names:
+        return None
+    order = shared.positions_in(own).tolist()
+    if sorted(order) != list(range(len(own))):
+        differing = ", ".join(sorted(set(own.names) ^ set(shared.names)))
+        raise PosekitError(
+            f"It differs from the other label files in the keypoints {differing}. "
+            "Export them with one skeleton."
+        )
+    return order
+
+
+def _add_photos(builder: DatasetBuilder, file: Path, document: Entry, model_labelled: bool) -> dict[str, int]:
+    """Ids are compared as text, since some tools write 7 for the photo and "7" for its subjects."""
+    split = builder.reading.split_of(file)
     photos: dict[str, int] = {}
-    for position, image in enumerate(images):
+    for position, image in enumerate(document["images"]):
         try:
             photo_id = image["id"]
             name = image.get("file_name") or image.get("path") or str(photo_id)
-            size = (image.get("width"), image.get("height"))
-            photo = builder.add_photo(name, photo_id, size, needs_people=VIDEO_FRAME.search(name) is not None)
-            if photos.setdefault(str(photo_id), photo) != photo:
+            if str(photo_id) not in photos:
+                size = (image.get("width"), image.get("height"))
+                status = _status(image, name, model_labelled)
+                photos[str(photo_id)] = builder.add_photo(
+                    PhotoEntry(name, file, split, photo_id, size, status)
+                )
+            elif builder.entries[photos[str(photo_id)]].name != name:
                 raise PosekitError(f"The id {photo_id!r} belongs to another photo too. Give each its own.")
         except MALFORMED as error:
-            builder.reading.faults.append(Fault.of(builder.source, error, f"images[{position}]"))
+            builder.reading.faults.append(Fault.of(file, error, f"images[{position}]"))
     return photos
 
 
-def _add_people(
-    builder: SplitBuilder, document: Entry, photos: dict[str, int], categories: list[Entry]
+def _status(image: Entry, name: str, model_labelled: bool) -> Status:
+    is_frame = CVAT_FRAME.search(name) is not None
+    labelled = image.get("labelled", image.get("is_labeled"))  # the second is PoseTrack's
+    if labelled not in (None, True, False):
+        raise PosekitError(f"Its `labelled` is {labelled!r}. Write true or false.")
+    if labelled is not None:
+        return Status.DONE if labelled else Status.NOT_DONE
+    if model_labelled:
+        return Status.DONE
+    return Status.PROBABLY_NOT_DONE if is_frame else Status.UNKNOWN
+
+
+def _add_subjects(
+    builder: DatasetBuilder,
+    file: Path,
+    document: Entry,
+    photos: dict[str, int],
+    categories: list[Entry],
+    joint_order: list[int] | None,
 ) -> None:
     wanted = {str(category["id"]) for category in categories}
     declared = {str(category["id"]) for category in document.get("categories") or ()}
-    default_id, unlabelled = categories[0]["id"], [0] * 3 * len(builder.skeleton)
+    with_subject, hollow = set(), []
     for position, entry in enumerate(document["annotations"]):
         try:
-            if (category := str(entry.get("category_id", default_id))) not in wanted:
+            photo = photos.get(str(entry.get("image_id")))
+            if photo is not None and builder.entries[photo].status is Status.UNKNOWN:
+                builder.entries[photo].status = Status.DONE  # somebody looked at it, whatever they found
+            if (category := str(entry.get("category_id", categories[0]["id"]))) not in wanted:
                 if declared and category not in declared and entry.get("keypoints"):
                     raise PosekitError(f"Its category {category} is not in `categories`. List it there.")
-                continue
-            if (photo := photos.get(str(entry["image_id"]))) is None:
+            elif photo is None:
                 raise PosekitError(
                     f"No photo has its image_id {entry['image_id']!r}. Add the photo to `images`."
                 )
-            x, y, width, height = map(float, entry.get("bbox") or NO_BOX)
-            box, points = (x, y, x + width, y + height), entry.get("keypoints") or unlabelled
-            builder.add_person(photo, points, box, entry.get("area") or 0, entry.get("iscrowd") or False)
+            elif entry.get("keypoints") or any(map(float, entry.get("bbox") or ())):
+                _add_subject(builder, photo, entry, joint_order)
+                with_subject.add(photo)
+            else:
+                hollow.append((photo, "track_id" in (entry.get("attributes") or entry)))
         except MALFORMED as error:
-            builder.reading.faults.append(Fault.of(builder.source, error, f"annotations[{position}]"))
+            builder.reading.faults.append(Fault.of(file, error, f"annotations[{position}]"))
+    # coco-annotator leaves harmless empty annotations beside real ones. CVAT's are subjects that it lost.
+    if lost := [photo for photo, is_track in hollow if is_track or photo not in with_subject]:
+        for photo in lost:
+            builder.entries[photo].status = Status.FAULTY
+        names = list(dict.fromkeys(builder.entries[photo].name for photo in lost))
+        builder.reading.warn(
+            file,
+            f"{len(lost)} annotations hold no keypoints and no box, "
+            f"so their photos are left out: {examples(names)}.",
+            "Label or delete them, or export CVAT's tracks as 'CVAT for video'.",
+        )
+
+
+def _add_subject(builder: DatasetBuilder, photo: int, entry: Entry, joint_order: list[int] | None) -> None:
+    joints = len(builder.skeleton)
+    x, y, width, height = map(float, entry.get("bbox") or NO_BOX)
+    points = _flat(entry.get("keypoints") or [0] * 3 * joints)
+    unsure = entry.get("unsure") or []
+    if not isinstance(unsure, list) or not all(
+        type(joint) is int and 0 <= joint < joints for joint in unsure
+    ):
+        raise PosekitError(f"Its `unsure` is not a list of keypoints. Give indices from 0 to {joints - 1}.")
+    if joint_order is not None and len(points) == 3 * joints:
+        points = [value for joint in joint_order for value in points[3 * joint : 3 * joint + 3]]
+        unsure = [joint_order.index(joint) for joint in unsure]
+    box = (x, y, x + width, y + height)
+    builder.add_subject(photo, points, box, entry.get("area") or 0, entry.get("iscrowd") or False, unsure)

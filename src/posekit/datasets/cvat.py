@@ -1,121 +1,95 @@
-"""CVAT's XML 1.1, for images and for video."""
+"""Reads CVAT's XML 1.1, with skeletons or plain points."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from defusedxml import ElementTree
 
 from posekit.core.errors import PosekitError
 from posekit.core.skeleton import Skeleton
-from posekit.datasets.builder import NO_BOX, VIDEO_FRAME, SplitBuilder
+from posekit.datasets.builder import NO_BOX
+from posekit.datasets.cvat_photos import Photo, Shape, is_outside, photos_in
 from posekit.datasets.dataset import Dataset
+from posekit.datasets.entries import Status
 from posekit.datasets.faults import refusal
-from posekit.datasets.folder import split_named
-from posekit.datasets.named_skeletons import in_settled_order, skeleton_named, tidy_name
-from posekit.datasets.reading import Reading
+from posekit.datasets.named_skeletons import skeleton_named, tidy_name
+from posekit.datasets.reading import Reading, examples
+from posekit.datasets.shapes import Box, Drawing, Point, drop_point, subjects_from_shapes
+from posekit.datasets.subjects import UNLABELLED, LabelledPhoto, Subject, build_from_subjects
 
 
-class _Photo(NamedTuple):
-    name: str
-    number: str
-    subset: str
-    size: tuple[str | None, str | None]
-    is_frame: bool
-    people: Sequence[tuple[str | None, Element, Element | None]]
-    """Label, skeleton, and the box grouped with it."""
+def is_cvat(root: Element) -> bool:
+    return root.tag == "annotations"
 
 
 def read_cvat(reading: Reading, documents: dict[Path, Element]) -> Dataset:
     reading.format = "cvat"
-    builders: dict[str, SplitBuilder] = {}
-    for file_split, file in reading.one_file_a_split(list(documents)).items():
+    photos: list[Photo] = []
+    skeletons: dict[str, Skeleton] = {}
+    for file in reading.in_split_order(list(documents)):
         with reading.noting_faults(file):
-            photos = [*_images(documents[file]), *_frames(documents[file])]
-            _note_unlabelled_frames(reading, documents[file], len(photos))
-            labels, skeleton = _chosen_skeleton(reading, file, documents[file], photos)
-            joints = {name: index for index, name in enumerate(skeleton.names)}
-            # A project's tasks each count their photos from 0, and then the numbers are no ids.
-            numbered = len({photo.number for photo in photos}) == len(photos)
-            for photo in photos:
-                split = split_named(photo.subset) or file_split
-                if split not in builders:
-                    builders[split] = SplitBuilder(reading, file, split, skeleton)
-                elif builders[split].skeleton != skeleton:
-                    raise refusal(
-                        file,
-                        f"Its skeleton is not that of {builders[split].source}.",
-                        "Export them as one project.",
+            own = photos_in(reading, file, documents[file])
+            used = {shape.label for photo in own for shape in _tagged(photo, "skeleton")}
+            for label, skeleton in _declared_skeletons(documents[file], used).items():
+                if set(skeletons.setdefault(label, skeleton).names) != set(skeleton.names):
+                    raise PosekitError(
+                        f"Its skeleton {label!r} is not that of the other files. Export one project."
                     )
-                with reading.noting_faults(file, photo.name):
-                    photo_id = int(photo.number) if numbered else None
-                    name = (
-                        f"{photo.subset}/{photo.name}"
-                        if photo.subset and "/" not in photo.name
-                        else photo.name
-                    )
-                    index = builders[split].add_photo(name, photo_id, photo.size, needs_people=photo.is_frame)
-                    for label, person, box in photo.people:
-                        if label in labels:
-                            corners = (
-                                NO_BOX
-                                if box is None
-                                else [box.attrib[key] for key in ("xtl", "ytl", "xbr", "ybr")]
-                            )
-                            builders[split].add_person(index, _points(person, joints), corners)
-    return reading.dataset({split: builder.build() for split, builder in builders.items()})
+            photos += own
+
+    source = next(iter(documents))
+    plain_points = sorted({shape.label for photo in photos for shape in _tagged(photo, "points")})
+    if any(_tagged(photo, "skeleton") for photo in photos):
+        if plain_points:
+            reading.notes.append(f"Left out the points that belong to no skeleton: {examples(plain_points)}.")
+        _leave_out_stale_frames(reading, photos, "skeleton")
+        labelled = _from_skeletons(reading, photos, skeletons)
+    elif plain_points:
+        _leave_out_stale_frames(reading, photos, "points")
+        labelled = _from_plain_points(reading, photos)
+    else:
+        reading.raise_errors()
+        cause = "It has no skeletons and no points, so no keypoints."
+        raise refusal(source, cause, "Label with CVAT's skeleton tool.")
+    return build_from_subjects(reading, source, labelled, skeletons)
 
 
-def _images(root: Element) -> Iterator[_Photo]:
-    of_video = root.findtext("meta/*/mode") == "interpolation"
-    for position, image in enumerate(root.iterfind("image")):
-        name = image.attrib["name"]
-        boxes = {box.get("group_id"): box for box in image.iterfind("box") if box.get("group_id", "0") != "0"}
-        people = [
-            (person.get("label"), person, boxes.get(person.get("group_id")))
-            for person in image.iterfind("skeleton")
-        ]
-        size, is_frame = (image.get("width"), image.get("height")), of_video or bool(VIDEO_FRAME.search(name))
-        yield _Photo(name, image.get("id", str(position)), image.get("subset", ""), size, is_frame, people)
+def _tagged(photo: Photo, tag: str) -> list[Shape]:
+    return [shape for shape in photo.shapes if shape.element.tag == tag]
 
 
-def _frames(root: Element) -> Iterator[_Photo]:
-    people = defaultdict(list)
-    for track in root.iterfind("track"):
-        for person in track.iterfind("skeleton"):
-            people[track.get("subset", ""), int(person.attrib["frame"])].append(
-                (track.get("label"), person, None)
-            )
-    for subset, number in sorted(people):
-        yield _Photo(f"frame_{number:06}", str(number), subset, (None, None), True, people[subset, number])
-
-
-def _note_unlabelled_frames(reading: Reading, root: Element, listed: int) -> None:
-    """A video task lists only the frames that its tracks touch."""
-    frames = root.findtext("meta/*/size", "")
-    if root.find("track") is not None and frames.isdecimal() and int(frames) > listed:
-        reading.notes.append(f"Left out {int(frames) - listed} frames that nobody labelled.")
-
-
-def _chosen_skeleton(
-    reading: Reading, file: Path, root: Element, photos: list[_Photo]
-) -> tuple[list[str], Skeleton]:
-    used: dict[str, set[str]] = defaultdict(set)
+def _leave_out_stale_frames(reading: Reading, photos: Sequence[Photo], tag: str) -> None:
+    """CVAT copies a track's last keyframe to the video's end, unless the track is switched to outside."""
+    stale, left_out = Counter[Path](), Counter[Path]()
     for photo in photos:
-        for label, person, _ in photo.people:
-            used[str(label)].update(point.attrib["label"] for point in person.iterfind("points"))
-    if not used:
-        raise refusal(file, "It has no skeletons, so no keypoints.", "Label with CVAT's skeleton tool.")
+        shapes = [shape for shape in _tagged(photo, tag) if not is_outside(shape.element)]
+        if not any(shape.is_stale for shape in shapes):
+            continue
+        stale[photo.entry.source] += 1
+        # A plain point that the labeller had no need to move has no keyframes of its own.
+        if all(shape.is_stale for shape in shapes):
+            photo.entry.status = Status.FAULTY
+            left_out[photo.entry.source] += 1
+    for file, count in (stale if tag == "skeleton" else left_out).items():
+        total = sum(photo.entry.source == file for photo in photos)
+        reading.warn(
+            file,
+            f"In {count} of {total} frames a track only repeats its last keyframe, so that pose is not used.",
+            "End each track with a keyframe, or switch it to outside.",
+        )
+
+
+def _declared_skeletons(root: Element, labels: set[str]) -> dict[str, Skeleton]:
     declared = root.findall("meta//labels/label")
-    names = {}
-    for label, points in used.items():
-        listed = [entry.findtext("name", "") for entry in declared if entry.findtext("parent") == label]
-        names[label] = list(dict.fromkeys(listed)) or in_settled_order(points)
-    chosen = reading.chosen_categories(file, {label: (label, joints) for label, joints in names.items()})
-    drawing = next((entry.findtext("svg") for entry in declared if entry.findtext("name") == chosen[0]), None)
-    return chosen, skeleton_named(names[chosen[0]], _edges(drawing or "", names[chosen[0]]))
+    skeletons = {}
+    for label in labels:
+        points = [entry.findtext("name", "") for entry in declared if entry.findtext("parent") == label]
+        if names := list(dict.fromkeys(points)):
+            drawings = (entry.findtext("svg") for entry in declared if entry.findtext("name") == label)
+            skeletons[label] = skeleton_named(names, _edges(next(drawings, None) or "", names))
+    return skeletons
 
 
 def _edges(drawing: str, names: list[str]) -> list[tuple[int, int]]:
@@ -129,20 +103,83 @@ def _edges(drawing: str, names: list[str]) -> list[tuple[int, int]]:
         for shape in shapes
         if shape.get("data-label-name") in names
     }
-    ends = [
-        (shape.get("data-node-from"), shape.get("data-node-to"))
-        for shape in shapes
-        if shape.get("data-node-to")
-    ]
+    lines = [shape for shape in shapes if shape.get("data-node-to")]
+    ends = [(line.get("data-node-from"), line.get("data-node-to")) for line in lines]
     return [(joints[start], joints[end]) for start, end in ends if start in joints and end in joints]
 
 
-def _points(person: Element, joints: dict[str, int]) -> list[float]:
-    values = [0.0] * 3 * len(joints)
-    for point in person.iterfind("points"):
-        if (name := tidy_name(point.attrib["label"])) not in joints:
+def _from_skeletons(
+    reading: Reading, photos: Sequence[Photo], skeletons: dict[str, Skeleton]
+) -> list[LabelledPhoto]:
+    labelled = []
+    for photo in photos:
+        with reading.noting_faults(photo.entry.source, photo.entry.name):
+            # A tracked box has keyframes of its own, and need not fit the pose between them.
+            boxes = {
+                shape.group: _corners(shape.element)
+                for shape in _tagged(photo, "box")
+                if shape.group and "frame" not in shape.element.attrib
+            }
+            subjects = []
+            for shape in _tagged(photo, "skeleton"):
+                points = _skeleton_points(shape.element, skeletons.get(shape.label))
+                box = boxes.get(shape.group or "", NO_BOX)
+                subjects.append(Subject(shape.label, box, points, is_ignored=shape.is_stale))
+            labelled.append(LabelledPhoto(photo.entry, subjects))
+    return labelled
+
+
+def _skeleton_points(element: Element, skeleton: Skeleton | None) -> dict[str, tuple[float, float, int]]:
+    points = {}
+    for point in element.iterfind("points"):
+        name = tidy_name(point.attrib["label"])
+        if skeleton and name not in skeleton.names:
             raise PosekitError(f"The point {name!r} is not in its skeleton. Export the labels again.")
-        if "1" not in (person.get("outside"), point.get("outside")):
-            x, y = map(float, point.attrib["points"].split(","))
-            values[3 * joints[name] : 3 * joints[name] + 3] = x, y, 1 if point.get("occluded") == "1" else 2
-    return values
+        if "1" in (element.get("outside"), point.get("outside")):
+            points[name] = UNLABELLED
+        else:
+            ((x, y),) = _positions(point)
+            points[name] = (x, y, _visibility(point))
+    return points
+
+
+def _from_plain_points(reading: Reading, photos: Sequence[Photo]) -> list[LabelledPhoto]:
+    """A label either names one keypoint, or a subject whose points were all clicked into one shape."""
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
+    for photo in photos:
+        for shape in _tagged(photo, "points"):
+            counts[shape.label][shape.element.get("points", "").count(",")] += 1
+    shapes_are_subjects = any(own.most_common(1)[0][0] > 1 for own in counts.values())
+
+    drawings = []
+    for photo in photos:
+        drawing = Drawing(photo.entry, photo.entry.name, [])
+        with reading.noting_faults(photo.entry.source, photo.entry.name):
+            for position, (element, label, group, _) in enumerate(photo.shapes):
+                if is_outside(element) or photo.entry.status is Status.FAULTY:
+                    continue
+                if element.tag == "box":
+                    drawing.shapes.append(
+                        Box(label, _corners(element), None if shapes_are_subjects else group)
+                    )
+                elif element.tag == "points" and not (label and element.get("points")):
+                    drop_point(reading, drawing, "position" if label else "label")
+                elif element.tag == "points":
+                    own_group = position if shapes_are_subjects else group
+                    for x, y in _positions(element):
+                        drawing.shapes.append(Point(tidy_name(label), x, y, _visibility(element), own_group))
+            drawings.append(drawing)
+    return subjects_from_shapes(reading, drawings, numbered=shapes_are_subjects)
+
+
+def _positions(element: Element) -> list[tuple[float, float]]:
+    pairs = (pair.split(",") for pair in element.attrib["points"].split(";"))
+    return [(float(x), float(y)) for x, y in pairs]
+
+
+def _visibility(element: Element) -> int:
+    return 1 if element.get("occluded") == "1" else 2
+
+
+def _corners(box: Element) -> list[float]:
+    return [float(box.attrib[key]) for key in ("xtl", "ytl", "xbr", "ybr")]

@@ -1,4 +1,4 @@
-"""Labelled photos, in flat arrays that loader workers share without copying."""
+"""Holds labelled photos in flat arrays that loader workers share without copying."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,10 @@ from posekit.media.photos import read_photo
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """N photos with P people in all, sorted by photo. Coordinates are those of the upright photo."""
+    """N photos with P subjects in all, sorted by photo. Coordinates are those of the upright photo.
+
+    Names that say "person" or "people" stand for any kind of subject.
+    """
 
     skeleton: Skeleton
     files: Array
@@ -46,9 +49,9 @@ class Split:
     single: Array | None = None
     """(P,) MPII: whether the person counts in the single-person task."""
     unsure: Array | None = None
-    """(P, K) True for an unlabelled joint about which nothing is known, so that it is not learnt as absent."""
+    """(P, K) True for an unlabelled joint about which nothing is known, not even that it is absent."""
     left_out: tuple[tuple[str, int | str | None], ...] = ()
-    """The file and id of each photo that the labels list but that is not used, such as an unlabelled frame."""
+    """The file and id of each photo that is listed but not used, such as an unlabelled frame."""
 
     def __len__(self) -> int:
         return len(self.files)

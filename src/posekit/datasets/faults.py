@@ -1,4 +1,4 @@
-"""What is wrong with a data set, gathered so that the user hears all of it at once."""
+"""Gathers what is wrong with a data set, so that the user hears all of it at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Fault:
 
     @classmethod
     def of(cls, file: object, error: Exception, place: str = "") -> "Fault":
-        """From one of `MALFORMED`. A PosekitError's last sentence is its fix."""
+        """Describes one of `MALFORMED`. A PosekitError's last sentence is its fix."""
         fix = "Correct it, or export the labels again."
         if isinstance(error, PosekitError):
             cause, _, last = str(error).rpartition(". ")
@@ -55,8 +55,19 @@ def refusal(file: object, cause: str, fix: str) -> DataError:
     return DataError(Fault(str(file), cause, fix))
 
 
+def summarised(warnings: Sequence[Fault]) -> list[str]:
+    """Gives a note for the first warning of each kind, for the commands that don't list them all."""
+    kinds: dict[str, list[Fault]] = {}
+    for warning in warnings:
+        kinds.setdefault(warning.fix, []).append(warning)
+    return [
+        f"{first} `posekit check` lists {len(others)} more like it." if others else str(first)
+        for first, *others in kinds.values()
+    ]
+
+
 def listed(faults: Sequence[Fault]) -> list[str]:
-    """A line for each fault. In a long list, a few of each kind come before the many of one kind."""
+    """Gives a line for each fault. In a long list, a few of each kind come before the many of one kind."""
     seen: dict[str, int] = {}
     ranked = []
     for fault in faults:

@@ -18,8 +18,8 @@ from posekit.datasets.figure import StickFigure
 from posekit.media.photos import write_photo
 
 SIDE = 256
-VERSION = 1
-"""Raise it when the scenes change, so that cached sets are made again."""
+VERSION = 2
+"""Raise it when the scenes or their files change, so that cached sets are made again."""
 
 _FIGURES_IN_A_SCENE = (0.04, 0.12, 0.42, 0.42)
 _MOST_OVERLAP = 0.25
@@ -79,8 +79,11 @@ def write_figures(folder: Path, train: int = 1000, val: int = 100, seed: int = 0
         for number in range(1, count + 1):
             pixels, figures = scene(np.random.default_rng([seed, stream, number]), side)
             photo_id = stream * train + number
-            write_photo(folder / split / f"{photo_id:06}.jpg", pixels)
-            images.append({"id": photo_id, "file_name": f"{photo_id:06}.jpg", "width": side, "height": side})
+            name = f"{photo_id:06}.jpg"
+            write_photo(folder / split / name, pixels)
+            images.append(
+                {"id": photo_id, "file_name": name, "width": side, "height": side, "labelled": True}
+            )
             for figure in figures:
                 people.append({"id": len(people) + 1, "image_id": photo_id, **_annotation(figure, side)})
         document = {"info": {}, "images": images, "annotations": people, "categories": [category]}

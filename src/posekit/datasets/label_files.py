@@ -1,5 +1,6 @@
-"""Parsing label files. No parser here runs code, and a broken file becomes a DataError."""
+"""Parses label files. No parser here runs code, and a broken file becomes a DataError."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -21,31 +22,36 @@ MAX_YAML_BYTES = 4 << 20
 
 def read_json(file: Path) -> Any:
     # Not orjson, which refuses the NaN that Python's own exporters write.
-    with _parsing(file, "JSON"):
-        return json.loads(file.read_bytes(), object_hook=_without_outline)
+    with parsing(file, "JSON"):
+        return json.loads(file.read_bytes(), object_hook=_without_bulk)
 
 
 def read_yaml(file: Path) -> Any:
-    """Lists, dicts and strings only, so that a keypoint called `no` or `01` keeps its name."""
-    with _parsing(file, "YAML", MAX_YAML_BYTES):
+    """Gives lists, dicts and strings only, so that a keypoint called `no` or `01` keeps its name."""
+    with parsing(file, "YAML", MAX_YAML_BYTES):
         return yaml.load(file.read_bytes(), yaml.BaseLoader)
 
 
 def read_xml(file: Path) -> Element:
-    with _parsing(file, "XML"):
+    with parsing(file, "XML"):
         return ElementTree.parse(file).getroot()
 
 
 def read_lines(file: Path) -> list[str]:
-    with _parsing(file, "UTF-8 text"):
+    with parsing(file, "UTF-8 text"):
         return file.read_text(encoding="utf-8-sig").splitlines()
+
+
+def read_csv(file: Path, delimiter: str) -> list[list[str]]:
+    with parsing(file, "CSV"), file.open(encoding="utf-8-sig", newline="") as text:
+        return list(csv.reader(text, delimiter=delimiter))
 
 
 def read_mat(file: Path) -> dict[str, Any]:
     """Nothing is squeezed, so that a list of one person looks like any other list."""
     from scipy.io import loadmat
 
-    with _parsing(file, "a MATLAB file"), file.open("rb") as stream:
+    with parsing(file, "a MATLAB file"), file.open("rb") as stream:
         if _crashes_scipy(file, file.stat().st_mtime_ns):
             raise ValueError("it is damaged")
         return {name: value for name, value in loadmat(stream).items() if not name.startswith("__")}
@@ -60,14 +66,16 @@ def _crashes_scipy(file: Path, _version: int) -> bool:
     return child.returncode not in (0, 1)  # 1 is an ordinary exception, which is better raised here
 
 
-def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
-    """Outlines are most of a COCO file, and posekit has no use for them."""
+def _without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
+    """Drops COCO's outlines and LabelMe's copy of the photo, which are most of those files."""
     entry.pop("segmentation", None)
+    entry.pop("imageData", None)
     return entry
 
 
 @contextmanager
-def _parsing(file: Path, kind: str, limit: int = MAX_BYTES) -> Iterator[None]:
+def parsing(file: Path, kind: str, limit: int = MAX_BYTES) -> Iterator[None]:
+    """Turns whatever a parser raises in the block into a DataError that names the file."""
     try:
         if (size := file.stat().st_size) <= limit:
             yield

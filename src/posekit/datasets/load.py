@@ -1,23 +1,35 @@
-"""Recognising a data set's format, and reading it."""
+"""Reads a data set of any format, with its skeleton file."""
 
 import gc
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from posekit.core.skeleton import DEFAULT_SIGMA
+import numpy as np
+
+from posekit.core.skeletons import COCO
 from posekit.datasets.dataset import Dataset
-from posekit.datasets.faults import refusal
+from posekit.datasets.deeplabcut import FRAMES_FOLDER
+from posekit.datasets.faults import refusal, summarised
 from posekit.datasets.figures import cached_figures
 from posekit.datasets.folder import child, entries
 from posekit.datasets.formats import holds_labels, read_any_format
-from posekit.datasets.named_skeletons import BENCHMARKS, numbered_names
-from posekit.datasets.reading import Reading
-from posekit.datasets.skeleton_file import SKELETON_FILE, with_skeleton_file
+from posekit.datasets.notes import skeleton_notes
+from posekit.datasets.reading import Reading, examples
+from posekit.datasets.skeleton_file import SKELETON_FILE, read_settings, with_settings
+from posekit.datasets.subsets import select_photos
+
+USUAL_EMPTY_SHARE = 0.1
+"""Sets get up to this share of empty photos on purpose. More suggest unfinished work."""
+USUAL_EMPTY_COUNT = 3
+"""A share says nothing about so few."""
 
 _LABEL_FOLDERS = ("annotations", "annotation", "annot", "labels", "mpii_human_pose_v1_u12_2")
+_COCO_PHOTO = re.compile(r"(?:^|[/\\]|COCO_[a-z]+2014_)(000000\d{6})\.jpg$")
+_COCO_LONGEST_SIDE = 640
 
 
 def load_dataset(
@@ -28,15 +40,16 @@ def load_dataset(
     *,
     needs_photos: bool = True,
 ) -> Dataset:
-    """Read a folder, a label file, or "figures". Raises a PosekitError that lists every fault.
+    """Reads a folder, a label file, or "figures". Raises a PosekitError that lists every error.
 
-    `bystanders` says that some people in the photos have no labels. Without `needs_photos` a photo may be
-    missing or damaged. Its `files` entry is then the labels' own name, and its size the stated one, or 0.
+    Warnings join the notes. `bystanders` says that some subjects in the photos have no labels. Without
+    `needs_photos` a photo may be missing or damaged. Its `files` entry is then the labels' own name, and its
+    size the stated one, or 0.
     """
     dataset, reading = read_despite_faults(path, category, skeleton_file, bystanders, needs_photos)
-    reading.raise_faults()
+    reading.raise_errors()
     assert dataset is not None
-    return dataset
+    return replace(dataset, notes=[*summarised(reading.faults), *dataset.notes])
 
 
 def read_despite_faults(
@@ -46,7 +59,7 @@ def read_despite_faults(
     bystanders: bool,
     needs_photos: bool = True,
 ) -> tuple[Dataset | None, Reading]:
-    """As much as could be read, and the reading with its faults."""
+    """Returns as much as could be read, and the reading with its faults."""
     # A folder of that name may hold the user's own labels, or only the figures of their paper.
     generated = Path(path) == Path("figures") and not holds_labels(Path(path))
     path = cached_figures() if generated else Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
@@ -55,43 +68,80 @@ def read_despite_faults(
         if not path.exists():
             raise refusal(path, "It does not exist.", "Name a data folder or a label file.")
         reading.root = _root_of(path)
+        own_file = child(reading.root, SKELETON_FILE)
+        settings = read_settings(reading, own_file, skeleton_file)
+        reading.unlabelled_photos = settings.get("unlabelled_photos")
         dataset = read_any_format(reading, None if path.is_dir() else path)
-        if skeleton_file := skeleton_file or child(reading.root, SKELETON_FILE):
-            with reading.noting_faults(skeleton_file):
-                dataset = with_skeleton_file(dataset, Path(skeleton_file))
+        if settings:
+            with reading.noting_faults(skeleton_file or own_file or path):
+                dataset = with_settings(dataset, settings)
+        if _is_coco_benchmark(dataset):
+            dataset = replace(dataset, benchmark="COCO", subject=dataset.subject or "person")
+        dataset = _without_unlabelled_photos(dataset, reading)
         if bystanders:
             splits = {name: replace(split, everyone_labelled=False) for name, split in dataset.splits.items()}
             dataset = replace(dataset, splits=splits)
-        dataset = replace(dataset, notes=[*dict.fromkeys(reading.notes), *_skeleton_notes(dataset)])
+        dataset = replace(dataset, notes=[*dict.fromkeys(reading.notes), *skeleton_notes(dataset.skeleton)])
     return dataset, reading
 
 
 def _root_of(path: Path) -> Path:
     folder = path if path.is_dir() else path.parent
+    if folder.parent.name == FRAMES_FOLDER and path != folder:
+        return folder.parent.parent
     if folder.name.lower() in _LABEL_FOLDERS:
-        return folder.parent if path != folder or child(folder, "images") is None else folder
+        is_whole_export = path == folder and child(folder, "images") is not None
+        return folder if is_whole_export else folder.parent
     while len(inside := entries(folder)) == 1 and inside[0].is_dir() and not inside[0].is_symlink():
         folder = inside[0]  # an unpacked archive's wrapper
     return folder
 
 
-def _skeleton_notes(dataset: Dataset) -> Iterator[str]:
-    if not dataset.skeleton.can_mirror:
-        yield (
-            "Mirroring is off, since nothing says which keypoints swap sides. "
-            "To turn it on, give `flip_pairs` or left and right `names` in a skeleton.yaml."
+def _is_coco_benchmark(dataset: Dataset) -> bool:
+    return dataset.skeleton.names == COCO.names and not dataset.model_labelled and _has_coco_photos(dataset)
+
+
+def _has_coco_photos(dataset: Dataset) -> bool:
+    for split in dataset.splits.values():
+        if split.sizes.max() > _COCO_LONGEST_SIDE:
+            return False
+        for file, photo_id in zip(split.files.tolist(), split.photo_ids.tolist(), strict=True):
+            name = _COCO_PHOTO.search(file)
+            if name is None or str(int(name[1])) != str(photo_id):
+                return False
+    return True
+
+
+def _without_unlabelled_photos(dataset: Dataset, reading: Reading) -> Dataset:
+    """Leaves out the photos without labels if they are too many to be empty, and says what was assumed."""
+    unknown = reading.maybe_unlabelled
+    is_skipped = reading.unlabelled_photos == "skip"
+    if not unknown or (_has_coco_photos(dataset) and not is_skipped):  # half of COCO's photos show nobody
+        return dataset
+    total = sum(len(split) for split in dataset.splits.values())
+    names = examples(sorted(Path(file).name for file in unknown))
+    without_labels = f"{len(unknown)} of {total} photos without labels ({names})"
+    subject = dataset.subject or "subject"
+    if not is_skipped and len(unknown) <= max(USUAL_EMPTY_COUNT, USUAL_EMPTY_SHARE * total):
+        reading.notes.append(
+            f"Took {without_labels} to show no {subject}. "
+            f"If nobody labelled them yet, write `unlabelled_photos: skip` in {SKELETON_FILE}."
         )
-    count = len(dataset.skeleton)
-    for name, known in BENCHMARKS.items():
-        if len(known) == count and list(dataset.skeleton.names) == numbered_names(count):
-            yield f"The keypoints have no names. If they are {name.upper()}'s, add --skeleton {name}."
-    if set(dataset.skeleton.sigmas) == {DEFAULT_SIGMA}:
-        yield f"OKS uses the default sigma of {DEFAULT_SIGMA} for every keypoint."
+        return dataset
+    advice = f" If they show no {subject}, write `unlabelled_photos: empty` in {SKELETON_FILE}."
+    reading.notes.append(f"Left out {without_labels}, as not labelled yet.{'' if is_skipped else advice}")
+    splits = {}
+    for name, split in dataset.splits.items():
+        dropped = np.array([file in unknown for file in split.files.tolist()])
+        left_out = zip(split.files[dropped].tolist(), split.photo_ids[dropped].tolist(), strict=True)
+        if not dropped.all():
+            splits[name] = replace(select_photos(split, ~dropped), left_out=(*split.left_out, *left_out))
+    return replace(dataset, splits=splits)
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Parsed labels are millions of containers without a cycle, which it would scan over and over."""
+    """Pauses the garbage collector, which would scan millions of parsed containers over and over."""
     was_on = gc.isenabled()
     gc.disable()
     try:

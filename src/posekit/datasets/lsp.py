@@ -1,4 +1,4 @@
-"""Leeds Sports Pose and its Extended training set."""
+"""Reads Leeds Sports Pose and its Extended training set."""
 
 from pathlib import Path
 
@@ -6,8 +6,9 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.skeletons import LSP
-from posekit.datasets.builder import SplitBuilder
+from posekit.datasets.builder import DatasetBuilder
 from posekit.datasets.dataset import Dataset
+from posekit.datasets.entries import PhotoEntry
 from posekit.datasets.faults import refusal
 from posekit.datasets.reading import Reading
 
@@ -31,11 +32,9 @@ def read_lsp(reading: Reading, file: Path, stored: Array) -> Dataset:
         cause = f"`joints` has the shape {joints.shape}, not LSP's (3, 14, N) or LSP Extended's (14, 3, N)."
         raise refusal(file, cause, "Use the data set's own joints.mat.")
     people[..., :2] -= 1
-    splits = {}
-    for name, indices in numbers.items():
-        builder = SplitBuilder(reading, file, name, LSP)
+    builder = DatasetBuilder(reading, LSP, everyone_labelled=False)
+    for split, indices in numbers.items():
         for index in indices:
-            photo = builder.add_photo(f"im{index + 1:0{digits}}.jpg", index + 1)
-            builder.add_person(photo, people[index].ravel().tolist())
-        splits[name] = builder.build(everyone_labelled=False)
-    return reading.dataset(splits, metric="pck")
+            photo = builder.add_photo(PhotoEntry(f"im{index + 1:0{digits}}.jpg", file, split, index + 1))
+            builder.add_subject(photo, people[index].ravel().tolist())
+    return builder.build(metric="pck", subject="person", benchmark="LSP" if reading.format == "lsp" else None)

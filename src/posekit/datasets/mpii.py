@@ -1,5 +1,6 @@
-"""MPII Human Pose: the official release, and the JSON that HRNet made of it."""
+"""Reads MPII Human Pose: the official release, and the JSON that HRNet made of it."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from posekit.core.errors import PosekitError
 from posekit.core.geometry import boxes_from
 from posekit.core.skeletons import MPII
 from posekit.datasets.annolist import HEAD_SIZE_PER_SCALE, AnnolistEntry, members, parse_annolist
-from posekit.datasets.builder import NO_BOX, SplitBuilder
+from posekit.datasets.builder import NO_BOX, DatasetBuilder
 from posekit.datasets.dataset import Dataset
+from posekit.datasets.entries import PhotoEntry
 from posekit.datasets.faults import refusal
 from posekit.datasets.label_files import read_json, read_mat
 from posekit.datasets.reading import Reading
@@ -22,6 +24,7 @@ _BOX_PER_SCALE = np.array([120.0, 200.0])
 """MPII's `scale` is a person's height over 200."""
 _NEVER_SHIPPED = ("002878268.jpg", "013401523.jpg", "040348287.jpg")
 """The release lists these, but its archive of photos lacks them."""
+_PHOTO_NAME = re.compile(r"(^|/)\d{9}\.jpg$")
 
 
 def is_hrnet(document: Any) -> bool:
@@ -33,9 +36,11 @@ def is_hrnet(document: Any) -> bool:
 def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) -> Dataset:
     reading.format = "mpii-hrnet"
     files = [file for file in documents if file.stem.lower() != "trainval"] or list(documents)
-    splits = {}
-    for split, file in reading.one_file_a_split(files).items():
-        builder = SplitBuilder(reading, file, split, MPII)
+    # These files hold only some of each photo's people.
+    builder = DatasetBuilder(reading, MPII, everyone_labelled=False)
+    for file in files:
+        split = reading.split_of(file)
+        photos: dict[str, int] = {}
         for position, entry in enumerate(documents[file]):
             with reading.noting_faults(file, f"entry {position}"):
                 xy, labelled = _hrnet_joints(entry)
@@ -43,11 +48,15 @@ def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) ->
                 if not np.isfinite(head_size + x + y):
                     raise PosekitError("Its `scale` or `center` is not a number. Use HRNet's own file.")
                 extras = {"head_sizes": head_size, "centres": (x - 1, y - 1), "single": True}
-                photo = builder.add_photo(entry["image"])
-                builder.add_person(photo, np.column_stack([xy, 2 * labelled]).ravel().tolist(), extras=extras)
-        # These files hold only some of each photo's people.
-        splits[split] = builder.build(everyone_labelled=False)
-    return reading.dataset(splits, metric="pckh")
+                if (name := entry["image"]) not in photos:
+                    if not isinstance(name, str):
+                        raise PosekitError("Its `image` is not a name. Use HRNet's own file.")
+                    photos[name] = builder.add_photo(PhotoEntry(name, file, split))
+                points = np.column_stack([xy, 2 * labelled]).ravel().tolist()
+                builder.add_subject(photos[name], points, extras=extras)
+    # Users convert their own photos to this form too.
+    is_mpii = all(_PHOTO_NAME.search(entry.name) for entry in builder.entries)
+    return builder.build(metric="pckh", subject="person", benchmark="MPII" if is_mpii else None)
 
 
 def _hrnet_joints(entry: dict[str, Any]) -> tuple[Array, Array]:
@@ -73,7 +82,7 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
         validation_centres[name].append((x - 1, y - 1))
     validation_people = _validation_people(reading, file)
 
-    builders = {split: SplitBuilder(reading, file, split, MPII) for split in ("train", "val", "test")}
+    builder = DatasetBuilder(reading, MPII, keep_every_row=True)
     next_group = 0
     for index, entry in enumerate(entries):
         has_people = entry.visibility.any() if is_training[index] else np.isfinite(entry.scales).any()
@@ -91,9 +100,9 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
             group_of = np.full(len(entry.xy), -1)
             for group in groups:
                 group_of[group], next_group = next_group, next_group + 1
-            _add_entry(builders[split], entry, single, group_of if all_groups else None)
-    splits = {split: builder.build() for split, builder in builders.items()}
-    return reading.dataset(splits, metric="mpii-ap" if all_groups else "pckh")
+            photo = builder.add_photo(PhotoEntry(entry.name, file, split))
+            _add_people(builder, photo, entry, single, group_of if all_groups else None)
+    return builder.build(metric="mpii-ap" if all_groups else "pckh", subject="person", benchmark="MPII")
 
 
 def _beside(reading: Reading, file: Path, name: str) -> Path | None:
@@ -102,7 +111,7 @@ def _beside(reading: Reading, file: Path, name: str) -> Path | None:
 
 
 def _toolkit_groups(reading: Reading, file: Path, photos: int) -> list[list[Array]]:
-    """For each photo, its groups of 0-based people; nothing without the toolkit's file."""
+    """Lists each photo's groups of 0-based people, or nothing without the toolkit's file."""
     if (groups_file := _beside(reading, file, "groups_v12.mat")) is None:
         reading.notes.append(
             "Scoring by PCKh: multi-person AP needs the toolkit's groups_v12.mat beside the labels."
@@ -145,8 +154,9 @@ def _same_people(entry: AnnolistEntry, listed: list[tuple[Array, Array]]) -> Arr
     return np.isin(np.arange(len(entry.xy)), nearest)
 
 
-def _add_entry(builder: SplitBuilder, entry: AnnolistEntry, single: Array, groups: Array | None) -> None:
-    photo = builder.add_photo(entry.name)
+def _add_people(
+    builder: DatasetBuilder, photo: int, entry: AnnolistEntry, single: Array, groups: Array | None
+) -> None:
     rough_boxes = boxes_from(entry.centres, entry.scales[:, None] * _BOX_PER_SCALE)
     head_sizes = np.nan_to_num(entry.head_sizes)
     for person, (xy, visibility) in enumerate(zip(entry.xy, entry.visibility, strict=True)):
@@ -157,4 +167,4 @@ def _add_entry(builder: SplitBuilder, entry: AnnolistEntry, single: Array, group
         if groups is not None:
             extras["groups"] = groups[person]
         box = NO_BOX if visibility.any() else rough_boxes[person].tolist()
-        builder.add_person(photo, np.column_stack([xy, visibility]).ravel().tolist(), box, extras=extras)
+        builder.add_subject(photo, np.column_stack([xy, visibility]).ravel().tolist(), box, extras=extras)

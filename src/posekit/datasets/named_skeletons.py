@@ -1,4 +1,4 @@
-"""A skeleton from what a label file says of it."""
+"""Builds a skeleton from what a label file says of it."""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
@@ -12,12 +12,12 @@ BENCHMARKS = {"coco": COCO, "mpii": MPII, "lsp": LSP}
 
 
 def numbered_names(count: int) -> list[str]:
-    """For formats that name nothing. An absurd count is left for Skeleton to refuse, cheaply."""
+    """Names the joints of a format that names none. An absurd count is left for Skeleton to refuse."""
     return [f"point_{joint}" for joint in range(min(count, MAX_JOINTS + 1))]
 
 
 def benchmark_like(names: Collection[str]) -> Skeleton | None:
-    """The benchmark's skeleton that has these joints, in any order and spelling of the words."""
+    """Finds the benchmark's skeleton that has these joints, in any order and spelling of the words."""
     plain = sorted(map(plain_name, names))
     return next((known for known in BENCHMARKS.values() if sorted(known.names) == plain), None)
 
@@ -27,8 +27,8 @@ def tidy_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
-def in_settled_order(names: Collection[str]) -> list[str]:
-    """For formats that give the joints no order: one that doesn't depend on which was clicked first."""
+def in_standard_order(names: Collection[str]) -> list[str]:
+    """Orders the joints of a format that gives no order, whichever was clicked first."""
     if known := benchmark_like(names):
         return sorted(names, key=lambda name: known.names.index(plain_name(name)))
     return sorted(sorted(names), key=natural_order)

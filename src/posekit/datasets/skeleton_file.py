@@ -1,4 +1,4 @@
-"""The small YAML file that overrides what was worked out about a skeleton."""
+"""Reads the small YAML file that overrides what was worked out about a data set's skeleton."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,55 +6,77 @@ from pathlib import Path
 from typing import Any
 
 from posekit.core.errors import PosekitError
-from posekit.core.joint_names import positions_by_name
-from posekit.core.skeleton import ROOT, Skeleton
+from posekit.core.joint_names import names_without_partner, pairs_from_names, positions_by_name, spelling_key
+from posekit.core.skeleton import ROOT, Pairs, Skeleton
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.label_files import read_yaml
 from posekit.datasets.named_skeletons import BENCHMARKS, benchmark_like, skeleton_named, tidy_name
+from posekit.datasets.reading import Reading
 from posekit.datasets.subsets import with_skeleton
 
 SKELETON_FILE = "skeleton.yaml"
-KEYS = ("names", "edges", "flip_pairs", "sigmas", "parents")
+_DATA_KEYS = ("subject", "unlabelled_photos")
+KEYS = ("names", "edges", "flip_pairs", "sigmas", "parents", *_DATA_KEYS)
+
+Settings = dict[str, Any]
 
 
-def with_skeleton_file(dataset: Dataset, file: Path) -> Dataset:
-    """A benchmark's name, such as coco, stands for a file that gives its `names`."""
-    settings = (
-        {"names": str(file)} if str(file) in BENCHMARKS and not file.is_file() else read_yaml(file) or {}
-    )
-    if not isinstance(settings, dict) or not settings.keys() <= set(KEYS):
-        wrong = (
-            f"The key {min(settings.keys() - KEYS)!r} is unknown"
-            if isinstance(settings, dict)
-            else "It has no keys"
-        )
-        raise PosekitError(f"{wrong}. Use any of {', '.join(KEYS)}.")
+def read_settings(reading: Reading, own_file: Path | None, chosen_file: Path | None) -> Settings:
+    """Reads the chosen skeleton file, or the data's own. What the latter says of the photos stays."""
+    settings: Settings = {}
+    if own_file:
+        with reading.noting_faults(own_file):
+            settings = _read(own_file)
+    if chosen_file:
+        settings = {key: value for key, value in settings.items() if key in _DATA_KEYS}
+        with reading.noting_faults(chosen_file):
+            settings |= _read(Path(chosen_file))
+    return settings
+
+
+def _read(file: Path) -> Settings:
+    if str(file) in BENCHMARKS and not file.is_file():
+        return {"names": str(file)}
+    document = read_yaml(file) or {}
+    if not isinstance(document, dict):
+        raise PosekitError(f"It has no keys. Use any of {', '.join(KEYS)}.")
+    known_keys = {spelling_key(key): key for key in KEYS}
+    settings = {}
+    for key, value in document.items():
+        if spelling_key(key) not in known_keys:
+            raise PosekitError(f"The key {key!r} is unknown. Use any of {', '.join(KEYS)}.")
+        settings[known_keys[spelling_key(key)]] = value
+    if settings.get("unlabelled_photos", "skip") not in ("empty", "skip"):
+        raise PosekitError("`unlabelled_photos` has an unknown value. Write empty or skip.")
+    if "subject" in settings and not (isinstance(settings["subject"], str) and settings["subject"].strip()):
+        raise PosekitError("`subject` is not a name. Write what is labelled, as in `subject: mouse`.")
+    return settings
+
+
+def with_settings(dataset: Dataset, settings: Settings) -> Dataset:
     splits, found = dataset.splits, dataset.skeleton
     names = _names(settings["names"], found) if "names" in settings else found.names
-    if names == found.names or _moved(names, found):  # every point keeps its name, wherever the list puts it
+    if names == found.names:
+        base = found
+    elif _moved(names, found):  # every point keeps its name, wherever the list puts it
         base = _reordered(found, names)
     else:
-        pairs = found.flip_pairs or (
-            None if Skeleton.create(names).flip_pairs or not found.can_mirror else ()
-        )
-        base = skeleton_named(names, found.edges, pairs, None if benchmark_like(names) else found.sigmas)
+        base = _renamed(found, names)
         splits = {name: replace(split, skeleton=base) for name, split in splits.items()}
     skeleton = _overridden(base, settings)
     return replace(
         dataset,
         skeleton=skeleton,
         splits={name: with_skeleton(split, skeleton) for name, split in splits.items()},
+        subject=settings.get("subject", dataset.subject),
     )
 
 
 def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
     if isinstance(given, str) and given.lower() in BENCHMARKS:
         given = list(BENCHMARKS[given.lower()].names)
-    if (
-        not isinstance(given, list)
-        or len(given) != len(found)
-        or not all(isinstance(name, str) for name in given)
-    ):
+    is_list_of_names = isinstance(given, list) and all(isinstance(name, str) for name in given)
+    if not is_list_of_names or len(given) != len(found):
         raise PosekitError(
             f"`names` does not fit the data. List a name for each of its {len(found)} keypoints."
         )
@@ -69,25 +91,39 @@ def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
 
 
 def _moved(names: Sequence[str], found: Skeleton) -> list[str]:
-    """Those that the data gives, in any spelling, to another point."""
+    """Lists the names that the data gives, in any spelling, to another point."""
     positions = positions_by_name(names, found.names)
     return [names[new] for new, old in enumerate(positions) if old not in (new, -1)]
+
+
+def _renamed(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
+    """Keeps the flip pairs that the data gave, and adds those that the new names show."""
+    pairs: Pairs | None = None
+    if found.can_mirror:
+        taken = {joint for pair in found.flip_pairs for joint in pair}
+        pairs = (*found.flip_pairs, *(pair for pair in pairs_from_names(names) if taken.isdisjoint(pair)))
+        if names_without_partner(names, pairs):
+            pairs = None
+    return skeleton_named(names, found.edges, pairs, None if benchmark_like(names) else found.sigmas)
 
 
 def _reordered(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
     source = positions_by_name(names, found.names)
     place = [source.index(joint) for joint in range(len(found))]
-    edges, pairs = ([(place[a], place[b]) for a, b in links] for links in (found.edges, found.flip_pairs))
+    edges = [(place[start], place[end]) for start, end in found.edges]
+    pairs = [(place[left], place[right]) for left, right in found.flip_pairs]
     sigmas = [found.sigmas[joint] for joint in source]
     return Skeleton.create(names, edges, pairs if found.can_mirror else None, sigmas)
 
 
-def _overridden(base: Skeleton, settings: dict[str, Any]) -> Skeleton:
+def _overridden(base: Skeleton, settings: Settings) -> Skeleton:
     def joint(reference: Any) -> int:
         if not isinstance(reference, str):
             raise PosekitError("A list stands where a keypoint belongs. Write a pair as [name, name].")
-        if (reference := tidy_name(reference)) in base.names:
-            return base.names.index(reference)
+        reference = tidy_name(reference)
+        (position,) = positions_by_name([reference], base.names)
+        if position >= 0:
+            return position
         if reference.isdecimal() and int(reference) < len(base):
             return int(reference)
         raise PosekitError(f"There is no keypoint {reference!r}. Use one of {', '.join(base.names)}.")

@@ -1,88 +1,148 @@
-"""Ultralytics YOLO pose, with or without its YAML."""
+"""Reads Ultralytics YOLO pose, with or without its YAML."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
-from posekit.core.joint_names import pairs_from_names
+from posekit.core.joint_names import names_without_partner, pairs_from_names
 from posekit.core.skeleton import Skeleton
 from posekit.core.skeletons import COCO
-from posekit.datasets.builder import VIDEO_FRAME, SplitBuilder
+from posekit.datasets.builder import DatasetBuilder
+from posekit.datasets.clips import CVAT_FRAME
 from posekit.datasets.dataset import Dataset
+from posekit.datasets.entries import PhotoEntry, Status
 from posekit.datasets.faults import MALFORMED, Fault, refusal
 from posekit.datasets.label_files import read_lines
 from posekit.datasets.named_skeletons import numbered_names, skeleton_named
-from posekit.datasets.reading import Reading
-from posekit.datasets.yolo_layout import LabelledPhotos, splits_in_folders, splits_in_yaml
+from posekit.datasets.reading import Reading, examples
+from posekit.datasets.yolo_layout import LabelFiles, find_splits
 
 _FARTHEST = 3.0
 """In photo sizes. A coordinate beyond it can only be in pixels."""
 
 
+class _Row(NamedTuple):
+    photo: int
+    category: str
+    box: list[float]
+    points: Array
+
+
 def is_yolo(settings: Any) -> bool:
-    return isinstance(settings, dict) and ("kpt_shape" in settings or {"names", "train"} <= settings.keys())
+    """A model's YAML has a `kpt_shape` too, but also a `backbone`."""
+    if not isinstance(settings, dict) or "backbone" in settings:
+        return False
+    return "kpt_shape" in settings or {"names", "train"} <= settings.keys()
 
 
 def read_yolo(reading: Reading, file: Path | None, settings: dict[str, Any]) -> Dataset:
     reading.format, reading.needs_photos = "yolo", True  # only the photos know their sizes
     source = file or reading.root
-    layout = splits_in_yaml(reading, source, settings) if "train" in settings else splits_in_folders(reading)
     if file and "kpt_shape" not in settings:
         raise refusal(
             file, "It has no `kpt_shape`, so no keypoints.", "Export as YOLO pose, or add [count, 3]."
         )
+    layout = find_splits(reading, file, settings)
     joints, values = map(int, settings["kpt_shape"]) if file else _shape_of_rows(reading, layout)
     if values not in (2, 3):
         raise refusal(
             source, f"`kpt_shape` gives {values} values a point.", "Write [count, 2] or [count, 3]."
         )
-
     class_names, joint_names = _by_class(settings.get("names")), _by_class(settings.get("kpt_names"))
-    classes = {
-        key: (name, joint_names.get(key) or joint_names.get(name) or ()) for key, name in class_names.items()
-    }
     if not all(isinstance(name, str) for name in class_names.values()):
         raise refusal(source, "`names` holds more than names.", "List the classes' names there.")
-    chosen = reading.chosen_categories(source, classes) if classes else [reading.category]
-    names = classes[str(chosen[0])][1] if classes else next(iter(joint_names.values()), ())
-    skeleton = _skeleton(settings, joints, names)
-    wanted = None if reading.category is None else {int(str(key)) for key in chosen}
-    splits = {}
-    for name, photos in layout.items():
-        builder = SplitBuilder(reading, source, name, skeleton)
+
+    entries, rows = _entries_and_rows(reading, source, layout, joints, values)
+    used_joints = _used_joints(rows)
+    if not used_joints:
+        reading.raise_errors()
+        raise refusal(source, "No photo has labelled keypoints.", "Label some, and export them again.")
+    classes = {}
+    for key in sorted(used_joints, key=int):
+        name = class_names.get(key, key)
+        classes[key] = (name, joint_names.get(key) or joint_names.get(name) or numbered_names(joints))
+    # Their boxes would become regions in which a model's mistakes cost nothing.
+    if only_boxes := sorted({row.category for row in rows} - used_joints.keys()):
+        names = [class_names.get(key, key) for key in only_boxes]
+        reading.notes.append(f"Left out the classes without keypoints: {examples(names)}.")
+    chosen = reading.chosen_categories(source, classes)
+    _note_differing_joints(reading, {classes[key][0]: used_joints[key] for key in chosen})
+
+    names = classes[chosen[0]][1]
+    # CVAT pads a class with fewer keypoints than the others with zeros.
+    if len(names) > joints or any(used_joints[key][len(names) :].any() for key in chosen):
+        raise PosekitError(f"`kpt_names` does not fit `kpt_shape`. List {joints} names for each class.")
+    builder = DatasetBuilder(reading, _skeleton(settings, joints, names), relative=True)
+    for entry in entries:
+        builder.add_photo(entry)
+    for row in rows:
+        if row.category in chosen:
+            builder.add_subject(row.photo, row.points[: len(names)].ravel().tolist(), row.box)
+    subject = reading.subject_of([classes[key][0] for key in chosen])
+    return builder.build(subject=subject if class_names else None)
+
+
+def _entries_and_rows(
+    reading: Reading, source: Path, layout: dict[str, LabelFiles], joints: int, values: int
+) -> tuple[list[PhotoEntry], list[_Row]]:
+    entries: list[PhotoEntry] = []
+    rows = []
+    for split, photos in layout.items():
         for photo_file, label_file in photos.items():
-            unvisited = label_file is None and VIDEO_FRAME.search(photo_file) is not None
-            photo = builder.add_file(photo_file, needs_people=unvisited)
-            if label_file:
-                with reading.noting_faults(label_file):
-                    _add_people(builder, photo, label_file, values, wanted)
-        splits[name] = builder.build(relative=True)
-    return reading.dataset(splits)
+            without_file = Status.PROBABLY_NOT_DONE if CVAT_FRAME.search(photo_file) else Status.UNKNOWN
+            status = Status.DONE if label_file else without_file
+            entries.append(PhotoEntry(photo_file, source, split, status=status, file=photo_file))
+            if label_file is None:
+                continue
+            with reading.noting_faults(label_file):
+                for number, words in _lines(label_file):
+                    try:
+                        rows.append(_row(len(entries) - 1, words, joints, values))
+                    except MALFORMED as error:
+                        reading.faults.append(Fault.of(label_file, error, f"line {number}"))
+    return entries, rows
+
+
+def _used_joints(rows: list[_Row]) -> dict[str, Array]:
+    """Marks the joints that each class ever labels, for the classes that label any."""
+    used: dict[str, Array] = {}
+    for row in rows:
+        used[row.category] = (row.points[:, 2] > 0) | used.get(row.category, False)
+    return {category: joints for category, joints in used.items() if joints.any()}
+
+
+def _note_differing_joints(reading: Reading, used_joints: dict[str, Array]) -> None:
+    by_any = np.any(list(used_joints.values()), axis=0)
+    for name, own in used_joints.items():
+        if never := examples(np.flatnonzero(by_any & ~own).tolist(), 6):
+            reading.notes.append(
+                f"The class {name} never uses the points {never}, so its skeleton may differ."
+            )
 
 
 def _by_class(entries: Any) -> dict[str, Any]:
-    return (
-        {str(index): entry for index, entry in enumerate(entries)}
-        if isinstance(entries, list)
-        else entries or {}
-    )
+    if isinstance(entries, list):
+        return {str(index): entry for index, entry in enumerate(entries)}
+    return entries or {}
 
 
 def _skeleton(settings: dict[str, Any], joints: int, names: Any) -> Skeleton:
-    if names and (len(names) != joints or not all(isinstance(name, str) for name in names)):
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise PosekitError(f"`kpt_names` does not fit `kpt_shape`. List {joints} names for each class.")
+    if len(names) < joints:  # `flip_idx` and the sigmas are those of the class with the most keypoints
+        return skeleton_named(names)
     pairs = _flip_pairs(settings["flip_idx"], joints) if settings.get("flip_idx") else None
-    if not names:
-        like_coco = joints == len(COCO) and tuple(pairs or ()) == COCO.flip_pairs
-        names = COCO.names if like_coco else numbered_names(joints)
+    if names == numbered_names(len(COCO)) and tuple(pairs or ()) == COCO.flip_pairs:
+        names = COCO.names
     # Roboflow writes a flip_idx that swaps nothing until its user fills it in.
-    if pairs == [] and ("roboflow" in settings or pairs_from_names(names)):
+    has_sides = pairs_from_names(names) or names_without_partner(names, ())
+    if pairs == [] and ("roboflow" in settings or has_sides):
         pairs = None
     return skeleton_named(names, (), pairs, settings.get("kpt_oks_sigmas"))
 
@@ -104,38 +164,39 @@ def _flip_pairs(flip_idx: list[Any], joints: int) -> list[tuple[int, int]]:
     return [(joint, partner) for joint, partner in enumerate(partners) if joint < partner]
 
 
-def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
-    return ((number, row) for number, line in enumerate(read_lines(file), start=1) if (row := line.split()))
+def _lines(file: Path) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(read_lines(file), start=1):
+        if words := line.split():
+            yield number, words
 
 
-def _shape_of_rows(reading: Reading, layout: dict[str, LabelledPhotos]) -> tuple[int, int]:
-    """Without a YAML: the commonest length of the first rows, and whether every third value is a flag."""
+def _shape_of_rows(reading: Reading, layout: dict[str, LabelFiles]) -> tuple[int, int]:
+    """Works out `kpt_shape` from the commonest length of the first rows, and says what it found."""
     files = (file for photos in layout.values() for file in photos.values() if file)
-    rows = [row[5:] for _, row in islice(chain.from_iterable(map(_rows, files)), 200)]
-    length = mode([len(row) for row in rows] or [0])
-    flags = {value.rstrip("0").rstrip(".") for row in rows if len(row) == length for value in row[2::3]}
-    if length and length % 3 == 0 and (length % 2 or flags <= {"", "0", "1", "2"}):
-        return length // 3, 3
-    if length and length % 2 == 0:
-        return length // 2, 2
-    raise refusal(
-        reading.root,
-        f"Its label rows have {length} values after the box, which make no keypoints.",
-        "Export as YOLO pose, with its data.yaml.",
+    rows = [words for _, words in islice(chain.from_iterable(map(_lines, files)), 200)]
+    length = mode([len(row) for row in rows] or [5]) - 5
+    possible = [values for values in (3, 2) if length > 0 and length % values == 0]
+    if not possible:
+        cause = f"Its label rows have {max(length, 0)} values after the box, which make no keypoints."
+        raise refusal(reading.root, cause, "Export as YOLO pose, with its data.yaml.")
+    values = possible[0]
+    if len(possible) == 2:
+        numbers = np.array([row for row in rows if len(row) == length + 5], np.float64)
+        if not np.isin(numbers[:, 7::3], (0, 1, 2)).all():  # the third values may still be confidences
+            values = max((2, 3), key=lambda values: _share_in_boxes(numbers, values))
+    reading.notes.append(
+        f"There is no data.yaml, so the rows were read as {length // values} points of {values} values."
     )
+    return length // values, values
 
 
-def _add_people(builder: SplitBuilder, photo: int, file: Path, values: int, wanted: set[int] | None) -> None:
-    for number, row in _rows(file):
-        try:
-            category, box, points = _person(row, len(builder.skeleton), values)
-            if wanted is None or category in wanted:
-                builder.add_person(photo, points.ravel().tolist(), box)
-        except MALFORMED as error:
-            builder.reading.faults.append(Fault.of(file, error, f"line {number}"))
+def _share_in_boxes(rows: Array, values: int) -> float:
+    xy = rows[:, 5:].reshape(len(rows), -1, values)[..., :2]
+    inside = (np.abs(xy - rows[:, None, 1:3]) <= 0.6 * rows[:, None, 3:5]).all(axis=-1)
+    return float((inside | (xy <= 0).all(axis=-1)).mean())
 
 
-def _person(row: list[str], joints: int, values: int) -> tuple[float, list[float], Array]:
+def _row(photo: int, row: list[str], joints: int, values: int) -> _Row:
     if len(row) != 5 + joints * values:
         raise PosekitError(
             f"The row has {len(row)} values, and a class, a box and {joints} keypoints need "
@@ -144,8 +205,10 @@ def _person(row: list[str], joints: int, values: int) -> tuple[float, list[float
     numbers = np.array(row, dtype=np.float64)
     points = numbers[5:].reshape(joints, values)
     if values == 2:
-        points = np.column_stack([points, 2 * ((points >= 0).all(axis=1) & points.any(axis=1))])
+        is_labelled = (points >= 0).all(axis=1) & points.any(axis=1)
+        points = np.column_stack([points, 2 * is_labelled])
     category, x, y, width, height = numbers[:5].tolist()
     if max(x, y, width, height) > _FARTHEST or (points[points[:, 2] > 0, :2] > _FARTHEST).any():
         raise PosekitError("Its coordinates look like pixels. Divide them by the photo's width and height.")
-    return category, [x - width / 2, y - height / 2, x + width / 2, y + height / 2], points
+    box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    return _Row(photo, str(int(category)), box, points)

@@ -1,13 +1,12 @@
-"""Where a YOLO set keeps each split's photos, and each photo's label file."""
+"""Finds where a YOLO set keeps each split's photos, and each photo's label file."""
 
 import os
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from posekit.core.errors import PosekitError
-from posekit.datasets.faults import Fault
 from posekit.datasets.folder import (
     MAX_DEPTH,
+    SPLITS,
     child,
     entries,
     folded,
@@ -16,73 +15,155 @@ from posekit.datasets.folder import (
     walk,
 )
 from posekit.datasets.label_files import read_lines
+from posekit.datasets.photo_finder import Wanted
 from posekit.datasets.reading import Reading
 from posekit.media.file_names import natural_order
 from posekit.media.photos import PHOTO_SUFFIXES
 
-LabelledPhotos = dict[str, Path | None]
+LabelFiles = dict[str, Path | None]
 """Each photo's label file, if it has one."""
 
 _NOT_LABELS = ("classes", "labels", "readme", "license", "train", "val", "valid", "test")
+_OTHER_KEYS = ("path", "names", "nc", "kpt_shape", "kpt_names", "kpt_oks_sigmas", "flip_idx", "download")
 
 
-def splits_in_yaml(reading: Reading, file: Path, settings: dict[str, Any]) -> dict[str, LabelledPhotos]:
-    splits: dict[str, LabelledPhotos] = {}
-    for split, given in ((split, settings.get(split) or []) for split in ("train", "val", "test")):
-        photos: LabelledPhotos = {}
-        for entry in given if isinstance(given, list) else [given]:
-            if entry in ("null", "~"):
-                continue
-            if (place := _locate(file.parent, settings.get("path") or ".", entry)) is not None:
-                photos |= _in_folder(reading, place) if place.is_dir() else _in_list(reading, place, split)
-            elif split == "train":
-                reading.faults.append(
-                    Fault(str(file), f"`train` names {entry}, which is missing.", "Correct the path.")
-                )
-            else:  # Roboflow names all three, however many it exports
-                reading.notes.append(f"Left out the {split} photos in {entry}, which is missing.")
-        if photos and split != "train" and photos == splits["train"]:
-            reading.notes.append(f"Left out the {split} split, which only repeats the training photos.")
-        else:
-            splits[split] = photos
-    return splits
-
-
-def splits_in_folders(reading: Reading) -> dict[str, LabelledPhotos]:
-    """Without a YAML: images/<split>, <split>/images, or plain images."""
-    splits: dict[str, LabelledPhotos] = {}
-    for folder in image_folders(reading.root):
-        named = [inner for inner in entries(folder) if inner.is_dir() and split_named(inner.name)]
-        for part in named or [folder]:
-            splits.setdefault(reading.split_of(part), {}).update(_in_folder(reading, part))
+def find_splits(reading: Reading, file: Path | None, settings: dict[str, Any]) -> dict[str, LabelFiles]:
+    """Lists the photos of each split, and warns of the labels that this leaves unused."""
+    if file and ("train" in settings or not image_folders(reading.root)):
+        splits = _splits_in_yaml(reading, file, settings)
+    else:
+        splits = _splits_in_folders(reading)
+    for split, photos in list(splits.items()):
+        if photos and not any(photos.values()) and reading.unlabelled_photos != "empty":
+            folder = Path(next(iter(photos))).parent
+            cause = f"None of the {len(photos)} {split} photos has a label file, so that split is left out."
+            reading.warn(folder, cause, "Put their label files in the `labels` folder of the same name.")
+            del splits[split]
+    _warn_of_unused_labels(
+        reading, {label for photos in splits.values() for label in photos.values() if label}
+    )
     return splits
 
 
 def image_folders(root: Path) -> list[Path]:
-    """The `images` folders that have `labels` beside them."""
-    parents = [root, *(entry for entry in entries(root) if entry.is_dir() and split_named(entry.name))]
+    """Lists the `images` folders that have `labels` beside them."""
+    parents = [root, *(entry for entry in entries(root) if entry.is_dir())]
     return [images for parent in parents if child(parent, "labels") and (images := child(parent, "images"))]
 
 
-def _locate(folder: Path, stated_root: str, entry: str) -> Path | None:
-    """Beside the YAML if possible: `path` and absolute entries are often those of another machine."""
-    root, entry = Path(stated_root.replace("\\", "/")), entry.replace("\\", "/")
+def locate(folder: Path, stated_root: str, entry: str) -> tuple[Path | None, bool]:
+    """Finds a split's folder or list file from the YAML's folder, and says whether it is there as written."""
+    root, entry = stated_root.replace("\\", "/"), entry.replace("\\", "/")
+    bases = [folder / root] if (folder / root).is_dir() else []
+    if ".." in entry or Path(entry).is_absolute():  # such an entry may be right despite a stale `path`
+        bases.append(folder)
+    for base in bases:
+        if (place := Path(os.path.normpath(base / entry))).exists():
+            return place, True
+    # `path` and absolute entries are often those of another machine, so try ever shorter ends of them.
+    root_parts = [part for part in PurePosixPath(root).parts if part not in ("..", "/")]
     parts = [part for part in PurePosixPath(entry).parts if part not in ("..", "/")]
-    nearby = [parts[start:] for start in range(max(1, len(parts) - 1))]
-    if not root.is_absolute() and ".." not in root.parts:
-        nearby.insert(0, [*root.parts, *parts])
-    for path in nearby:
-        place: Path | None = folder
-        for part in path:
-            place = child(place, part) if place and place.is_dir() else None
-        if place:
-            return place
-    elsewhere = (Path(os.path.normpath(base / entry)) for base in (folder / root, folder))
-    return next((place for place in elsewhere if place.exists()), None)
+    attempts = [[*root_parts[start:], *parts] for start in range(len(root_parts))]
+    attempts += [parts[start:] for start in range(max(1, len(parts) - 1))]
+    for attempt in attempts:
+        if (found := _in_any_case(folder, attempt)) is not None:
+            return found, False
+    return None, False
+
+
+def _in_any_case(folder: Path, parts: list[str]) -> Path | None:
+    place: Path | None = folder
+    for part in parts:
+        place = child(place, part) if place and place.is_dir() else None
+    return place
+
+
+def _splits_in_yaml(reading: Reading, file: Path, settings: dict[str, Any]) -> dict[str, LabelFiles]:
+    splits = {split: _named_photos(reading, file, settings, split, split) for split in SPLITS}
+    for split in ("val", "test"):
+        if splits[split] and splits[split] == splits["train"]:
+            reading.notes.append(f"Left out the {split} split, which only repeats the training photos.")
+            splits[split] = {}
+    # CVAT uses its subsets' names as keys, and users add their own. Those that name a split come first.
+    further_keys = [key for key in settings if key not in (*SPLITS, *_OTHER_KEYS)]
+    for key in sorted(further_keys, key=lambda key: split_named(key) in (None, "train")):
+        split = split_named(key) or "train"
+        taken = {photo for photos in splits.values() for photo in photos}
+        photos = _named_photos(reading, file, settings, key, split)
+        photos = {photo: label for photo, label in photos.items() if photo not in taken}
+        if any(photos.values()):
+            splits[split] |= photos
+            reading.notes.append(f"Read the {len(photos)} photos of `{key}` as {split}.")
+    return splits
+
+
+def _named_photos(reading: Reading, file: Path, settings: dict[str, Any], key: str, split: str) -> LabelFiles:
+    given = settings.get(key) or []
+    photos: LabelFiles = {}
+    names_a_split = split_named(key) is not None
+    for entry in given if isinstance(given, list) else [given]:
+        if entry in ("null", "~") or not (key in SPLITS or _may_be_path(entry)):
+            continue
+        place, is_as_written = locate(file.parent, settings.get("path") or ".", entry)
+        if place is None:
+            if key == "train":
+                reading.fail(file, f"`train` names {entry}, which is missing.", "Correct the path.")
+            elif names_a_split:  # Roboflow names all three, however many it exports
+                reading.notes.append(f"Left out the {split} photos in {entry}, which is missing.")
+            continue
+        if not names_a_split and not _may_hold_photos(place, reading.root):
+            continue
+        if not place.is_relative_to(reading.root):
+            reading.notes.append(f"Read `{key}` from {place}, outside the data folder, as {file.name} says.")
+        elif not is_as_written:
+            reading.notes.append(
+                f"The paths in {file.name} don't exist as written, and were found beside it."
+            )
+        photos |= _in_folder(reading, place) if place.is_dir() else _in_list(reading, place, split)
+    return photos
+
+
+def _may_be_path(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value.strip("./\\")) < 250
+
+
+def _may_hold_photos(place: Path, root: Path) -> bool:
+    """A key of the user's own may as well name a list of classes, or a folder of anything."""
+    if place.is_dir():
+        return place.is_relative_to(root) or "images" in folded(str(place))
+    lines = read_lines(place) if place.suffix == ".txt" else []
+    return any(stem_and_suffix(line.strip())[1] in PHOTO_SUFFIXES for line in lines)
+
+
+def _splits_in_folders(reading: Reading) -> dict[str, LabelFiles]:
+    """Reads images/<split>, <split>/images, or plain images. Labelled photos of no split are train."""
+    splits: dict[str, LabelFiles] = {}
+    others = []
+    for folder in image_folders(reading.root):
+        named = [inner for inner in entries(folder) if inner.is_dir() and split_named(inner.name)]
+        is_one_split = not named and (folder.parent == reading.root or split_named(folder.parent.name))
+        if not is_one_split:
+            others.append(folder)
+        for part in [folder] if is_one_split else named:
+            splits.setdefault(reading.split_of(part), {}).update(_in_folder(reading, part))
+
+    taken = {photo for photos in splits.values() for photo in photos}
+    for folder in others:
+        photos = _in_folder(reading, folder, reports_missing=False)
+        photos = {photo: label for photo, label in photos.items() if photo not in taken}
+        labelled_folders = {Path(photo).parent for photo, label in photos.items() if label}
+        if photos := {
+            photo: label for photo, label in photos.items() if Path(photo).parent in labelled_folders
+        }:
+            splits.setdefault("train", {}).update(photos)
+            reading.notes.append(
+                f"Read {len(photos)} photos of no split in {reading.relative(folder)} as train."
+            )
+    return splits
 
 
 def _label_folder(photos: Path) -> Path:
-    """The last `images` of the path becomes `labels`; failing that, labels lie beside their photos."""
+    """The last `images` of the path becomes `labels`. Failing that, labels lie beside their photos."""
     for images in (photos, *photos.parents):
         if folded(images.name) == "images":
             labels = child(images.parent, "labels")
@@ -91,46 +172,76 @@ def _label_folder(photos: Path) -> Path:
 
 
 def _files(folder: Path, suffixes: frozenset[str], depth: int = MAX_DEPTH) -> list[tuple[str, str]]:
-    """Each file, with the key that a photo shares with its label file."""
-    return [
-        (folded(f"{inner[len(str(folder)) :]}/{stem}"), os.sep.join([inner, name]))  # noqa: PTH118
-        for inner, names in walk(folder, depth)
-        for name in sorted(names, key=natural_order)
-        for stem, suffix in [stem_and_suffix(name)]
-        if suffix in suffixes
-    ]
+    """Lists each file with the key that a photo shares with its label file."""
+    files = []
+    for inner, names in walk(folder, depth):
+        for name in sorted(names, key=natural_order):
+            stem, suffix = stem_and_suffix(name)
+            if suffix in suffixes:
+                key = folded(f"{inner[len(str(folder)) :]}/{stem}")
+                files.append((key, os.sep.join([inner, name])))  # noqa: PTH118
+    return files
 
 
 def _label_files(photos: Path, depth: int = MAX_DEPTH) -> dict[str, Path]:
     folder = _label_folder(photos)
-    return {
-        key: Path(file)
-        for key, file in _files(folder if folder.is_dir() else photos, frozenset({".txt"}), depth)
-    }
+    files = _files(folder if folder.is_dir() else photos, frozenset({".txt"}), depth)
+    return {key: Path(file) for key, file in files}
 
 
-def _in_folder(reading: Reading, folder: Path) -> LabelledPhotos:
+def _is_label_file(name: str) -> bool:
+    return name.lower().endswith(".txt") and folded(name).split(".")[0] not in _NOT_LABELS
+
+
+def _in_folder(reading: Reading, folder: Path, reports_missing: bool = True) -> LabelFiles:
     if folded(folder.name) != "images" and (images := child(folder, "images")):
         folder = images
     photos, labels = _files(folder, PHOTO_SUFFIXES), _label_files(folder)
     for key in sorted(labels.keys() - {key for key, _ in photos}):
-        if folded(labels[key].name).split(".")[0] not in _NOT_LABELS:
-            cause = f"Its photo is missing from {folder}."
-            reading.faults.append(Fault(str(labels[key]), cause, "Restore it, or remove its labels."))
+        if reports_missing and _is_label_file(labels[key].name):
+            reading.fail(
+                labels[key], f"Its photo is missing from {folder}.", "Restore it, or remove its labels."
+            )
     return {file: labels.get(key) for key, file in photos}
 
 
-def _in_list(reading: Reading, file: Path, split: str) -> LabelledPhotos:
-    photos: LabelledPhotos = {}
+def _in_list(reading: Reading, file: Path, split: str) -> LabelFiles:
+    lines = [
+        (number, name) for number, line in enumerate(read_lines(file), start=1) if (name := line.strip())
+    ]
+    all_found = reading.photos.find_all(
+        [Wanted(name, file.parent, split) for _, name in lines], [file.parent]
+    )
+    photos: LabelFiles = {}
     labels: dict[Path, dict[str, Path]] = {}
-    for number, line in enumerate(read_lines(file), start=1):
-        if not (name := line.strip()):
+    for (number, name), found in zip(lines, all_found, strict=True):
+        if found.file is None:
+            cause = found.doubt or f"The photo {name!r} is missing."
+            reading.fail(file, f"line {number}: {cause}", "Restore it, or remove the line.")
             continue
-        with reading.noting_faults(file, f"line {number}"):
-            if (found := reading.photos.find(name, file.parent, split)) is None:
-                raise PosekitError(f"The photo {name!r} is missing. Restore it, or remove the line.")
-            photo = Path(found)
-            if photo.parent not in labels:
-                labels[photo.parent] = _label_files(photo.parent, depth=0)
-            photos[found] = labels[photo.parent].get(folded(f"/{photo.stem}"))
+        photo = Path(found.file)
+        if photo.parent not in labels:
+            labels[photo.parent] = _label_files(photo.parent, depth=0)
+        photos[found.file] = labels[photo.parent].get(folded(f"/{photo.stem}"))
     return photos
+
+
+def _warn_of_unused_labels(reading: Reading, used: set[Path]) -> None:
+    reported = {fault.file for fault in reading.faults}
+    used_folders = {label.parent for label in used}
+    tops = {
+        above
+        for folder in used_folders
+        for above in (folder, *folder.parents)[:3]
+        if folded(above.name) == "labels"
+    }
+    tops |= {child(images.parent, "labels") or images for images in image_folders(reading.root)}
+    for top in sorted(tops):
+        for folder, names in walk(top):
+            files = [Path(folder, name) for name in names if _is_label_file(name)]
+            if unused := [file for file in files if file not in used and str(file) not in reported]:
+                reading.warn(
+                    folder,
+                    f"{len(unused)} label files there belong to no photo of any split, and are left out.",
+                    "Name their photos in the YAML, and keep `labels` laid out like `images`.",
+                )

@@ -1,7 +1,6 @@
-"""COCO's result files: lists of poses, or of boxes."""
+"""Reads and writes COCO's result files: lists of poses, or of boxes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,10 @@ from posekit.core.geometry import box_centres
 from posekit.core.joint_names import positions_by_name
 from posekit.core.poses import Poses
 from posekit.core.skeleton import Skeleton
-from posekit.datasets.builder import VIDEO_FRAME
 from posekit.datasets.coco import is_coco
 from posekit.datasets.dataset import Split
 from posekit.datasets.label_files import read_json
+from posekit.datasets.pairing import STRANGER, id_text, photos_of_results
 from posekit.inference.coco_rows import NAMES_KEY, coco_rows
 from posekit.metrics.predictions import Predictions, shared_joints
 
@@ -32,16 +31,15 @@ _FAR = 1e9
 def read_coco_results(path: Path, truth: Split, categories: Categories) -> Predictions:
     """Where the file doesn't name its joints, they are taken to be in the truth's order."""
     rows = _Rows(path, categories)
-    photo = rows.photos(truth)
-    if (photo >= 0).any():  # the truth leaves out a video's frames that nobody labelled
-        rows.keep_at([at for at, row in enumerate(rows.rows) if photo[at] >= 0 or not _is_frame(row)])
-        photo = rows.photos(truth)
-    if (photo < 0).any():
-        stranger = rows.rows[np.argmin(photo)]
+    photo = photos_of_results(path, rows.rows, truth)
+    if (photo == STRANGER).any():
+        stranger = rows.rows[np.argmax(photo == STRANGER)]
         raise PosekitError(
             f"{path} has a result for the image {stranger.get('file_name', stranger['image_id'])!r}, which "
             "is not in the truth. Check --truth and --split."
         )
+    rows.keep_at(np.flatnonzero(photo >= 0).tolist())
+    photo = photo[photo >= 0]
     joints, positions = rows.joints(truth.skeleton)
     keypoints = rows.numbers("keypoints", 3 * joints, gaps=True).reshape(len(photo), joints, 3)
     confidence = np.where(keypoints[..., 2] > 0, keypoints[..., 2], np.nan)
@@ -51,9 +49,9 @@ def read_coco_results(path: Path, truth: Split, categories: Categories) -> Predi
 
 
 def read_coco_boxes(path: Path, truth: Split, categories: Categories) -> tuple[Array, Array]:
-    """Each box's photo, sorted, and the boxes as x1, y1, x2, y2, score. Other photos' are left out."""
+    """Returns each box's photo, sorted, and the boxes as x1, y1, x2, y2, score, for the truth's photos."""
     rows = _Rows(path, categories)
-    photo = rows.photos(truth)
+    photo = photos_of_results(path, rows.rows, truth)
     if (photo < 0).all():
         raise PosekitError(f"{path} has no box for any photo of this split. Check --boxes and --split.")
     boxes = np.hstack([rows.numbers("bbox", 4), rows.numbers("score", 1)])
@@ -63,7 +61,7 @@ def read_coco_boxes(path: Path, truth: Split, categories: Categories) -> tuple[A
 
 
 def write_coco_results(path: Path, truth: Split, results: Sequence[Poses], category: int | str) -> None:
-    """With the truth's joints; one that the model lacks lies in the middle of the box, at confidence 0."""
+    """Writes the truth's joints. One that the model lacks lies in the middle of the box, at confidence 0."""
     positions = shared_joints(truth.skeleton, results[0].skeleton)
     known = positions >= 0
     rows = []
@@ -95,27 +93,17 @@ class _Rows:
         self.names = next((row[NAMES_KEY] for row in self.rows if NAMES_KEY in row), None)
         if is_coco(document):
             self._keep(_is_posed)
-            self.rows = [{"score": 1.0} | row for row in self.rows]
+            names = _photo_names(document)
+            self.rows = [{"score": 1.0} | names.get(id_text(row["image_id"]), {}) | row for row in self.rows]
         # A file of one category needs no choosing, whatever number its writer gave it.
-        if len(present := {_id_text(row.get("category_id")) for row in self.rows}) > 1:
+        if len(present := {id_text(row.get("category_id")) for row in self.rows}) > 1:
             wanted = {*map(str, categories)}
             if not wanted & present:
                 raise PosekitError(f"{path} has no result of category {categories[0]}. Use the truth's ids.")
-            self._keep(lambda row: _id_text(row.get("category_id", categories[0])) in wanted)
-
-    def photos(self, truth: Split) -> Array:
-        """By `file_name` where a row has one, as those of `posekit predict` do. -1 for another photo."""
-        by_id = {str(photo_id): photo for photo, photo_id in enumerate(truth.photo_ids.tolist())}
-        named = _same_files({str(row["file_name"]) for row in self.rows if "file_name" in row}, truth.files)
-
-        def photo_of(row: Row) -> int:
-            photo = named[str(row["file_name"])] if "file_name" in row else None
-            return by_id.get(_id_text(row["image_id"]), -1) if photo is None else photo
-
-        return np.array([photo_of(row) for row in self.rows], int)
+            self._keep(lambda row: id_text(row.get("category_id", categories[0])) in wanted)
 
     def joints(self, truth: Skeleton) -> tuple[int, Array]:
-        """How many a row has, and where each of the truth's is among them, or -1."""
+        """Says how many a row has, and where each of the truth's is among them, or -1."""
         if isinstance(self.names, list):
             positions = np.array(positions_by_name(truth.names, list(map(str, self.names))))
             if (positions >= 0).any():
@@ -123,7 +111,7 @@ class _Rows:
         return len(truth), np.arange(len(truth))
 
     def numbers(self, key: str, count: int, gaps: bool = False) -> Array:
-        """(rows, count). With `gaps`, a number may be NaN or null."""
+        """Returns (rows, count) values. With `gaps`, a number may be NaN or null."""
 
         def parsed(rows: list[Row]) -> Array | None:
             try:
@@ -153,38 +141,16 @@ class _Rows:
                 )
 
 
+def _photo_names(document: Row) -> dict[str, Row]:
+    """Gives the `file_name` field for each id of a label file, whose ids need not be those of the truth."""
+    images = document["images"] if isinstance(document["images"], list) else []
+    named = [image for image in images if isinstance(image, dict) and image.get("file_name")]
+    return {id_text(image.get("id")): {"file_name": image["file_name"]} for image in named}
+
+
 def _is_posed(label: Row) -> bool:
     keypoints = label.get("keypoints")
-    return not label.get("iscrowd") and isinstance(keypoints, list) and any(keypoints[2::3])
-
-
-def _is_frame(row: Row) -> bool:
-    return VIDEO_FRAME.search(str(row.get("file_name"))) is not None
-
-
-def _id_text(value: Any) -> str:
-    """7, "7" and, from a tool that keeps ids in a float array, 7.0 are one id."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _same_files(names: Iterable[str], files: Array) -> dict[str, int | None]:
-    """For each name, the file that shares the most of its path's end; -1 for none, None for several."""
-    with_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for photo, file in enumerate(files.tolist()):
-        for ending in _endings(file):
-            with_ending[ending].append(photo)
-    longest = {name: next(filter(with_ending.__contains__, _endings(name)), ()) for name in names}
-    # val/1.jpg claims the truth's photo, so train/1.jpg, which ends less alike, can't.
-    unique = sorted((ending for ending in longest.values() if len(with_ending[ending]) == 1), key=len)
-    claims = {with_ending[ending][0]: len(ending) for ending in unique}
-    found: dict[str, int | None] = {}
-    for name, ending in longest.items():
-        photos = [photo for photo in with_ending[ending] if claims.get(photo, 0) <= len(ending)]
-        found[name] = None if len(photos) > 1 else next(iter(photos), -1)
-    return found
-
-
-def _endings(file: str) -> list[tuple[str, ...]]:
-    """The longest first."""
-    parts = tuple(file.replace("\\", "/").split("/"))
-    return [parts[cut:] for cut in range(len(parts))]
+    if label.get("iscrowd") or not isinstance(keypoints, list):
+        return False
+    is_nested = all(isinstance(point, list) for point in keypoints)
+    return any(any(point[2:]) for point in keypoints) if is_nested else any(keypoints[2::3])

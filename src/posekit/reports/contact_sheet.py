@@ -1,4 +1,4 @@
-"""One picture of a data set's labels, as training will see them."""
+"""Draws one picture of a data set's labels, as training will see them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ _MOST_NAMES = 30
 
 
 def contact_sheet(dataset: Dataset) -> Pixels:
-    """On top, the most fully labelled person, plain and mirrored; below, photos of every split."""
+    """Shows the most fully labelled subject, plain and mirrored, above photos of every split."""
     split = next(split for split in dataset.splits.values() if split.posed.any())
     fullness = (split.visibility > 0).sum(axis=1) * split.posed
     person = int(np.lexsort([box_sizes(split.boxes).prod(axis=1), fullness])[-1])
@@ -61,7 +61,7 @@ def _view(
 def _close_up(split: Split, person: int, mirror: bool) -> Pixels:
     side, skeleton = TILE * COLUMNS // 2, split.skeleton
     if mirror and not skeleton.can_mirror:
-        return _written(np.zeros((side, side, 3), np.uint8), "Mirroring is off: the flip pairs are unknown")
+        return _written(np.zeros((side, side, 3), np.uint8), "Mirroring is off: not all flip pairs are known")
     pixels, matrix = _view(split, split.photo_of_person[person], split.boxes[person], side, 1.2, mirror)
     poses = _poses(split, slice(person, person + 1)).transformed(matrix)
     names = [

@@ -1,0 +1,224 @@
+"""Finds the photos that labels name, often by paths of another machine or by bare names."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from posekit.datasets.clips import UPLOAD_PREFIX
+from posekit.datasets.folder import folded, split_named, stem_and_suffix, walk
+from posekit.media.photos import PHOTO_SUFFIXES
+
+Parts = tuple[str, ...]
+"""A path's folder names, folded."""
+
+
+class Wanted(NamedTuple):
+    name: str
+    label_folder: Path
+    split: str
+    is_upload: bool = False
+    """True if a server may have rewritten the name."""
+
+
+class Found(NamedTuple):
+    file: str | None
+    doubt: str = ""
+    """Why no file was chosen, if the photo is not simply missing."""
+    is_renamed: bool = False
+
+
+class _Candidate(NamedTuple):
+    folder: str
+    name: str
+
+    @property
+    def file(self) -> str:
+        return os.sep.join(self)  # noqa: PTH118  (a Path for each of COCO's photos takes seconds)
+
+
+class PhotoFinder:
+    """Looks for photos under `root`. A missing photo is never replaced by its namesake from elsewhere."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def find_all(self, wanted: Sequence[Wanted], label_folders: Iterable[Path]) -> list[Found]:
+        """Takes all names at once, with all label files' folders, since those tell whose a namesake is."""
+        paths = [_parts(photo.name) or ("",) for photo in wanted]
+        named_folders = {ending for folder in {path[:-1] for path in paths} for ending in _endings(folder)}
+        homes = {folder: self._home(folder) for folder in label_folders}
+        all_homes = set(homes.values())
+        found = []
+        for photo, path in zip(wanted, paths, strict=True):
+            if (file := self._as_written(photo)) is not None:
+                found.append(Found(file))
+                continue
+            home = homes[photo.label_folder]
+            for is_renamed in (False, True) if photo.is_upload else (False,):
+                candidates = [
+                    candidate
+                    for candidate in (self._uploaded_as(path[-1]) if is_renamed else self._named(path[-1]))
+                    if self._fits(candidate.folder, path[:-1], photo.split, named_folders)
+                    and not _belongs_elsewhere(self._folders[candidate.folder], home, all_homes)
+                ]
+                if candidates:
+                    found.append(self._likeliest(candidates, photo, home)._replace(is_renamed=is_renamed))
+                    break
+            else:
+                found.append(Found(None))
+        return _without_shared_files(wanted, paths, found)
+
+    @cached_property
+    def _files_in(self) -> dict[str, list[str]]:
+        return dict(walk(self.root))
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[_Candidate]]:
+        photos = defaultdict(list)
+        for folder, names in self._files_in.items():
+            for name in names:
+                stem, suffix = stem_and_suffix(name)
+                if suffix in PHOTO_SUFFIXES:
+                    photos[folded(stem)].append(_Candidate(folder, name))
+        return photos
+
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[_Candidate]]:
+        photos = defaultdict(list)
+        for namesakes in self._by_stem.values():
+            for photo in namesakes:
+                # This is Django's rule for the names of uploaded files.
+                photos[re.sub(r"[^-\w.]", "", folded(photo.name).strip().replace(" ", "_"))].append(photo)
+        return photos
+
+    @cached_property
+    def _folders(self) -> dict[str, Parts]:
+        """The folders that hold photos, each with its path below the root."""
+        folders = {photo.folder for namesakes in self._by_stem.values() for photo in namesakes}
+        return {folder: _parts(os.path.relpath(folder, self.root)) for folder in folders}
+
+    @cached_property
+    def _folder_endings(self) -> set[Parts]:
+        parents = {Path(folder).parent for folder in self._files_in}
+        emptied = [
+            _parts(os.path.relpath(folder, self.root))
+            for folder, names in self._files_in.items()
+            if not names and Path(folder) not in parents
+        ]
+        return {ending for folder in (*self._folders.values(), *emptied) for ending in _endings(folder)}
+
+    @cached_property
+    def _split_of_folder(self) -> dict[str, str | None]:
+        return {folder: split_named("/".join(parts)) for folder, parts in self._folders.items()}
+
+    @cached_property
+    def _splits(self) -> set[str | None]:
+        return set(self._split_of_folder.values())
+
+    @cached_property
+    def _folders_above_photos(self) -> set[Parts]:
+        return {parts[:depth] for parts in self._folders.values() for depth in range(len(parts) + 1)}
+
+    def _home(self, label_folder: Path) -> Parts:
+        """Finds the nearest folder, from the label file's upwards, that has photos somewhere in it."""
+        parts = _parts(os.path.relpath(label_folder, self.root))
+        while parts and parts not in self._folders_above_photos:
+            parts = parts[:-1]
+        return parts
+
+    def _as_written(self, photo: Wanted) -> str | None:
+        name = photo.name.replace("\\", "/")
+        if "/" not in name:
+            return None
+        paths = (os.path.normpath(base / name) for base in (photo.label_folder, self.root))
+        return next(filter(os.path.isfile, paths), None)
+
+    def _named(self, name: str) -> list[_Candidate]:
+        stem, suffix = stem_and_suffix(name)
+        if suffix not in PHOTO_SUFFIXES:  # CVAT names a video's frames without a suffix
+            return self._by_stem.get(name, [])
+        return [photo for photo in self._by_stem.get(stem, ()) if photo.name.lower().endswith(suffix)]
+
+    def _uploaded_as(self, name: str) -> list[_Candidate]:
+        original = UPLOAD_PREFIX.sub("", name)
+        return self._named(original) or self._by_upload_name.get(original, [])
+
+    def _fits(self, folder: str, named: Parts, split: str, named_folders: set[Parts]) -> bool:
+        """Tells whether a photo in `folder` can be the one that the labels place in `named`."""
+        actual = self._folders[folder]
+        shared = _shared_ending(actual, named)
+        if shared < len(named):
+            has_better_folder = named[-shared - 1 :] in self._folder_endings
+            is_named_by_others = shared < len(actual) and actual[-shared - 1 :] in named_folders
+            if has_better_folder or is_named_by_others:
+                return False
+        return shared > 0 or split not in self._splits or self._split_of_folder[folder] in (split, None)
+
+    def _likeliest(self, candidates: list[_Candidate], photo: Wanted, home: Parts) -> Found:
+        def likelihood(candidate: _Candidate) -> tuple[int, ...]:
+            folder = self._folders[candidate.folder]
+            return (
+                _shared_ending(_parts(candidate.folder), _parts(photo.name)[:-1]),
+                self._split_of_folder[candidate.folder] == photo.split,
+                folder[: len(home)] == home,
+                photo.name.endswith(candidate.name),
+                "images" in folder,
+                -len(folder),
+            )
+
+        if len(candidates) == 1:
+            return Found(candidates[0].file)
+        first, second, *_ = sorted(candidates, key=likelihood, reverse=True)
+        if likelihood(first) == likelihood(second):
+            return Found(None, f"{photo.name!r} could be {first.file} or {second.file}.")
+        return Found(first.file)
+
+
+def _parts(path: str) -> Parts:
+    return tuple(part for part in folded(path).split("/") if part not in ("", ".", ".."))
+
+
+def _endings(parts: Parts) -> list[Parts]:
+    return [parts[start:] for start in range(len(parts))]
+
+
+def _shared_ending(first: Parts, second: Parts) -> int:
+    count = 0
+    while count < min(len(first), len(second)) and first[-count - 1] == second[-count - 1]:
+        count += 1
+    return count
+
+
+def _belongs_elsewhere(folder: Parts, home: Parts, all_homes: set[Parts]) -> bool:
+    """Tells whether a folder lies with another label file, as those of two exports side by side do."""
+    if folder[: len(home)] == home:
+        return False
+    above = (folder[:depth] for depth in range(1, len(folder) + 1))
+    return any(other in all_homes and other != home[: len(other)] for other in above)
+
+
+def _without_shared_files(wanted: Sequence[Wanted], paths: list[Parts], found: list[Found]) -> list[Found]:
+    """Takes a file from entries that name different folders, unless one of them names its folder best."""
+    claims = defaultdict(list)
+    for entry, result in enumerate(found):
+        if result.file is not None:
+            claims[result.file].append(entry)
+    for file, entries in claims.items():
+        if len(entries) == 1:
+            continue
+        actual = _parts(file)[:-1]
+        shared = {entry: _shared_ending(actual, paths[entry][:-1]) for entry in entries}
+        best = max(entries, key=lambda entry: (shared[entry], len(paths[entry])))
+        for entry in entries:
+            folder, best_folder = paths[entry][:-1], paths[best][:-1]
+            if _shared_ending(folder, best_folder) == min(len(folder), len(best_folder)):
+                continue
+            found[entry] = Found(None)
+            if shared[entry] == shared[best]:
+                doubt = f"{file} could be {wanted[best].name!r} or {wanted[entry].name!r}."
+                found[entry] = found[best] = Found(None, doubt)
+    return found

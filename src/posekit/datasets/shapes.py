@@ -1,0 +1,201 @@
+"""Works out whose points are whose, for tools in which points and boxes are drawn one by one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from posekit.core.errors import PosekitError
+from posekit.datasets.builder import NO_BOX
+from posekit.datasets.entries import PhotoEntry
+from posekit.datasets.faults import Fault
+from posekit.datasets.named_skeletons import numbered_names
+from posekit.datasets.reading import Reading
+from posekit.datasets.subjects import LabelledPhoto, Slip, Subject, report_slips
+
+_NEAR = 0.5
+"""In box sizes. A tail may stick out of its box this far."""
+_JOIN_THEM = "Draw a rectangle around each subject, and group its points with it."
+
+
+class Point(NamedTuple):
+    label: str
+    x: float
+    y: float
+    visibility: int = 2
+    group: Hashable = None
+    """Shapes of one group belong to one subject."""
+
+
+class Box(NamedTuple):
+    label: str
+    corners: Sequence[float]
+    """NO_BOX for a rotated rectangle, which only groups points."""
+    group: Hashable = None
+
+    def holds(self, point: Point, margin: float = 0.0) -> bool:
+        left, top, right, bottom = self.corners
+        across, down = margin * (right - left), margin * (bottom - top)
+        return left - across <= point.x <= right + across and top - down <= point.y <= bottom + down
+
+
+class Drawing(NamedTuple):
+    """The shapes on one photo, in the order in which they were drawn."""
+
+    entry: PhotoEntry
+    place: str
+    """Where the user finds it, such as "task 3"."""
+    shapes: list[Point | Box]
+
+
+@dataclass
+class _Group:
+    box: Box | None = None
+    points: list[Point] = field(default_factory=list)
+    position: int = 0
+    """Of its box among the photo's shapes."""
+    has_linked_points: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.box.label if self.box else self.points[0].label
+
+
+def drop_point(reading: Reading, drawing: Drawing, lacking: str) -> None:
+    """Warns of a point that has no label or no position, which its reader then passes over."""
+    cause = f"A point has no {lacking}, and is left out."
+    reading.warn(drawing.entry.source, f"{drawing.place}: {cause}", "Complete or delete the point.")
+
+
+def subjects_from_shapes(
+    reading: Reading, drawings: Sequence[Drawing], *, numbered: bool = False
+) -> list[LabelledPhoto]:
+    """Groups each photo's shapes into subjects. `numbered` says that their order alone tells points apart."""
+    may_be_numbered = numbered or _labels_name_subjects(drawings)
+    slips, grouped = [], []
+    for drawing in drawings:
+        try:
+            grouped.append((drawing, _groups(drawing.shapes, may_be_numbered)))
+        except PosekitError as error:
+            slips.append(Slip(drawing.entry, Fault.of(drawing.entry.source, error, drawing.place)))
+
+    counts = _usual_counts([group for _, groups in grouped for group in groups]) if may_be_numbered else {}
+    numbered = any(count > 1 for count in counts.values())
+    if numbered:
+        reading.notes.append(
+            "The points have no names of their own, so they are numbered in the order in which they were "
+            "clicked. The sheet of `posekit check` shows whether that is right."
+        )
+    photos = []
+    for drawing, groups in grouped:
+        try:
+            subjects = [_numbered(group, counts) if numbered else _named(group) for group in groups]
+            photos.append(LabelledPhoto(drawing.entry, subjects))
+        except PosekitError as error:
+            slips.append(Slip(drawing.entry, Fault.of(drawing.entry.source, error, drawing.place)))
+    report_slips(reading, slips, sum(bool(drawing.shapes) for drawing in drawings))
+    return [*photos, *(LabelledPhoto(slip.entry, []) for slip in slips)]
+
+
+def _labels_name_subjects(drawings: Sequence[Drawing]) -> bool:
+    """Tells whether the points' labels say only what a point is on, and not which joint it is."""
+    shapes = [shape for drawing in drawings for shape in drawing.shapes]
+    point_labels = {shape.label for shape in shapes if isinstance(shape, Point)}
+    box_labels = {shape.label for shape in shapes if isinstance(shape, Box)}
+    return len(point_labels) == 1 or point_labels <= box_labels
+
+
+def _usual_counts(groups: Sequence[_Group]) -> dict[str, int]:
+    counts = defaultdict(list)
+    for group in groups:
+        if group.points:
+            counts[group.label].append(len(group.points))
+    return {label: Counter(own).most_common(1)[0][0] for label, own in counts.items()}
+
+
+def _groups(shapes: list[Point | Box], in_order: bool) -> list[_Group]:
+    boxed = [_Group(shape, [], position) for position, shape in enumerate(shapes) if isinstance(shape, Box)]
+    boxes_of_group = defaultdict(list)
+    for group in boxed:
+        assert group.box is not None
+        boxes_of_group[group.box.group].append(group)
+
+    linked: dict[Hashable, list[Point]] = defaultdict(list)
+    for shape in shapes:
+        if isinstance(shape, Point) and shape.group is not None:
+            linked[shape.group].append(shape)
+    unboxed = []
+    for key, points in linked.items():
+        owners = boxes_of_group.get(key, [])
+        if len(owners) > 1:
+            raise PosekitError(
+                f"The group {key} has {len(owners)} rectangles. Give each subject its own group."
+            )
+        owners = owners or [
+            group
+            for group in boxed
+            if group.box and group.box.group not in linked and not group.points
+            if all(group.box.holds(point, _NEAR / 5) for point in points)
+        ]
+        if len(owners) == 1:
+            owners[0].points, owners[0].has_linked_points = points, True
+        else:
+            unboxed.append(_Group(None, points))
+
+    loose = _Group()
+    for position, shape in enumerate(shapes):
+        if isinstance(shape, Point) and shape.group is None:
+            owner = _owner(shape, position if in_order else None, boxed) if boxed else loose
+            owner.points.append(shape)
+    return [*boxed, *unboxed, *([loose] if loose.points else [])]
+
+
+def _owner(point: Point, position: int | None, boxed: list[_Group]) -> _Group:
+    """Finds the box of a point that nothing links to one. Its `position` may decide between several."""
+    owners = [group for group in boxed if group.box and group.box.holds(point)]
+    if not owners:
+        owners = [
+            group
+            for group in boxed
+            if group.box and not group.has_linked_points
+            if group.box.holds(point, _NEAR) or (len(boxed) == 1 and group.box.corners == NO_BOX)
+        ]
+    if not owners:
+        raise PosekitError(f"The point {point.label!r} belongs to no rectangle. {_JOIN_THEM}")
+    if len(owners) > 1 and position is not None:
+        # A subject's rectangle is drawn right before its points, or right after them.
+        if boxed[0].position == 0:
+            neighbour = [group for group in boxed if group.position < position][-1:]
+        else:
+            neighbour = [group for group in boxed if group.position > position][:1]
+        owners = [group for group in neighbour if group in owners]
+    if len(owners) != 1:
+        raise PosekitError(
+            f"Nothing says whose point {point.label!r} is, since rectangles overlap there. "
+            "Group each subject's points with its rectangle."
+        )
+    return owners[0]
+
+
+def _named(group: _Group) -> Subject:
+    subject = Subject(group.box.label, group.box.corners) if group.box else Subject()
+    for point in group.points:
+        if point.label in subject.points:
+            raise PosekitError(
+                f"One subject has the point {point.label!r} twice. "
+                "Delete one, or, for two subjects, group each one's points with a rectangle of its own."
+            )
+        subject.points[point.label] = (point.x, point.y, point.visibility)
+    return subject
+
+
+def _numbered(group: _Group, counts: dict[str, int]) -> Subject:
+    subject = Subject(group.label, group.box.corners if group.box else NO_BOX)
+    if group.points and len(group.points) != counts[group.label]:
+        raise PosekitError(
+            f"One subject has {len(group.points)} points and most have {counts[group.label]}, so their order "
+            "can't tell which is which. Give each subject all its points, and a rectangle."
+        )
+    for name, point in zip(numbered_names(len(group.points)), group.points, strict=False):
+        subject.points[name] = (point.x, point.y, point.visibility)
+    return subject
