@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from posekit.export.export import export_onnx as export_onnx
     from posekit.inference.estimator import Estimator as Estimator
     from posekit.inference.loading import load as load
+    from posekit.labelling.label import label as label
     from posekit.lightning.data import CocoDataModule as CocoDataModule
     from posekit.lightning.data import MpiiDataModule as MpiiDataModule
     from posekit.lightning.data import PoseDataModule as PoseDataModule
@@ -58,6 +59,7 @@ _HOMES = {
     "draw_poses": "media.draw",
     "evaluate": "evaluation.evaluate",
     "export_onnx": "export.export",
+    "label": "labelling.label",
     "load": "inference.loading",
     "load_dataset": "datasets.load",
     "make_dataset": "datasets.arrays",

@@ -10,6 +10,8 @@ from posekit.cli.check import check
 from posekit.cli.evaluate import evaluate
 from posekit.cli.export import export
 from posekit.cli.figures import figures
+from posekit.cli.label import label
+from posekit.cli.messages import printing_warnings
 from posekit.cli.predict import predict
 from posekit.cli.reproduce import reproduce
 from posekit.cli.score import score
@@ -29,6 +31,7 @@ app.command()(train)
 app.command()(evaluate)
 app.command()(score)
 app.command()(check)
+app.command()(label)
 app.command()(figures)
 app.command()(export)
 app.command()(reproduce)
@@ -56,7 +59,7 @@ def commands(
 
 def main() -> None:
     try:
-        with needing_full_install("This command"):
+        with needing_full_install("This command"), printing_warnings():
             app()
     except (PosekitError, OSError) as error:
         print(f"posekit: {error}", file=sys.stderr)

@@ -1,9 +1,7 @@
 """`posekit predict`."""
 
 import signal
-import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
@@ -12,8 +10,8 @@ from typing import Annotated
 
 import typer
 
+from posekit.cli.messages import FailureCount, printing_warnings, say
 from posekit.cli.model_options import DeviceOption, RuntimeOption, ThreadsOption, TrustOption
-from posekit.core.errors import PosekitError
 
 INTERRUPTED = 130
 
@@ -66,17 +64,8 @@ def predict(
     from posekit.prediction.saving import Saver
     from posekit.prediction.sources import find_sources
 
-    failures = 0
-
-    def report(error: PosekitError) -> None:
-        nonlocal failures
-        failures += 1
-        _say(error)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _say(message)
-        # Pillow's caution starts below the limit that posekit itself enforces.
-        warnings.filterwarnings("ignore", "Image size .* exceeds limit")
+    report = FailureCount()
+    with printing_warnings():
         saver = Saver(OutputFolder(out), formats or [Format.coco], not no_overlay, smooth)
         found = find_sources(sources, report)
         if not found:
@@ -85,7 +74,7 @@ def predict(
             model, refine, threshold, size, runtime=runtime, device=device, threads=threads, trust=trust
         )
         if estimator.finder is None:
-            _say("An MPN takes the whole picture for one person. For several, give it as --refine.")
+            say("An MPN takes the whole picture for one person. For several, give it as --refine.")
         cut_short = False
         with (
             _stop_requests() as stop,
@@ -103,13 +92,8 @@ def predict(
         print(f"Results in {out}", *(f"  {path}" for path in saver.written), sep="\n")
         if saver.first_overlay:
             print(f"  {saver.first_overlay}{', and so on for each photo' * (tally.photos > 1)}")
-    if failures:
-        _say(f"Could not read {failures} of the inputs.")
-    raise typer.Exit(INTERRUPTED if cut_short else int(failures > 0))
-
-
-def _say(message: object) -> None:
-    print(f"posekit: {message}", file=sys.stderr)
+    status = report.conclude()
+    raise typer.Exit(INTERRUPTED if cut_short else status)
 
 
 @contextmanager

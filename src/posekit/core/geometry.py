@@ -65,6 +65,14 @@ def boxes_from(centres: Array, sizes: Array) -> Array:
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
 
 
+def box_overlaps(first: Array, second: Array) -> Array:
+    """Give the intersection over union (IoU) of every pair of boxes, (N, M)."""
+    low, high = np.maximum(first[:, None, :2], second[:, :2]), np.minimum(first[:, None, 2:], second[:, 2:])
+    shared = (high - low).clip(min=0).prod(axis=-1)
+    union = box_sizes(first).prod(axis=-1)[:, None] + box_sizes(second).prod(axis=-1) - shared
+    return shared / np.maximum(union, 1e-9)
+
+
 def zoom_to_fit(box: Array, size: Size, margin: float = 1.0) -> float:
     """The zoom at which `box`, grown by `margin`, just fits in a picture of `size`."""
     return float((np.asarray(size) / (np.maximum(box_sizes(box), 1.0) * margin)).min())

@@ -18,8 +18,8 @@ from posekit.datasets.coco import is_coco
 from posekit.datasets.dataset import Split
 from posekit.datasets.label_files import read_json
 from posekit.datasets.pairing import STRANGER, id_text, photos_of_results
-from posekit.prediction.coco_rows import NAMES_KEY, coco_rows
 from posekit.metrics.predictions import Predictions, shared_joints
+from posekit.prediction.coco_rows import NAMES_KEY, coco_rows
 
 Row = dict[str, Any]
 Categories = Sequence[int | str]

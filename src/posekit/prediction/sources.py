@@ -48,6 +48,7 @@ _CAMERA_SUFFIXES = frozenset(
 )
 """What cameras write and posekit can't read, beyond the kinds that the system knows."""
 _CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,3})")
+_OVERLAY_STEM = re.compile(r"_poses(_\d+)?$")
 _ADDRESS = re.compile(r"(?:rtsps?|rtmps?|https?)://", re.IGNORECASE)
 _LONGEST_STEM = 100
 """Bytes. It leaves room for our endings within a file name's 255."""
@@ -81,7 +82,8 @@ def find_sources(locations: Iterable[Location], on_error: OnError = fail) -> lis
 
     def is_overlay(file: Path) -> bool:
         entry = ledger_of(file.parent).get(file.name)
-        return entry is not None and file.exists() and entry.size == file.stat().st_size
+        untouched = entry is not None and file.exists() and entry.size == file.stat().st_size
+        return untouched and _OVERLAY_STEM.search(file.stem) is not None
 
     files: dict[str, str] = {}
     folders, live = [], []

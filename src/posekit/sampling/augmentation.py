@@ -20,16 +20,25 @@ class Augmentation:
     degrees: Annotated[float, Limits(ge=0, le=180)] = 0.0
     """The largest rotation."""
     rotate: Share = 1.0
+    any_angle: Share = 0.0
+    """A turn by any angle, as in a somersault or a view from above."""
+    stretch: Annotated[float, Limits(ge=1, le=3)] = 1.0
+    """The largest factor on the width alone. A narrowed body resembles one seen side-on."""
     shift: Share = 0.0
     """The largest offset, as a share of the picture's side."""
     mirror: Share = 0.0
     colour: Share = 0.0
     blur: Share = 0.0
+    motion_blur: Share = 0.0
+    backlight: Share = 0.0
+    """A dark, flat subject under a veil of glare."""
     cutout: Share = 0.0
     empty: Share = 0.0
     """A view of some place other than a person, which teaches what a person is not."""
     half_body: Share = 0.0
     """Refiners: a crop of the upper or the lower joints only."""
+    close_up: Share = 0.0
+    """Refiners: a photo that ends below the head and shoulders, as a webcam's does."""
     person_size: Positive | None = None
     """Finders: zoom 1 gives a chosen person this many pixels. By default it fits the photo to the input."""
     mosaic: Share = 0.0
@@ -44,13 +53,34 @@ class Augmentation:
     def draw_zoom(self, rng: random.Random) -> float:
         return self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** rng.random()
 
+    def draw_any_angle(self, rng: random.Random) -> float | None:
+        """Give the degrees of such a turn, if there is one."""
+        return rng.uniform(-180, 180) if happens(self.any_angle, rng) else None
+
     def draw_matrix(
-        self, rng: random.Random, centre: Sequence[float], zoom: float, size: Size, skeleton: Skeleton
+        self,
+        rng: random.Random,
+        centre: Sequence[float],
+        zoom: float,
+        size: Size,
+        skeleton: Skeleton,
+        degrees: float | None = None,
     ) -> Array:
         """Turn and mirror about a point near `centre`, which lands in the middle of a picture of `size`."""
-        degrees = rng.uniform(-self.degrees, self.degrees) if rng.random() < self.rotate else 0.0
+        if degrees is None:
+            degrees = rng.uniform(-self.degrees, self.degrees) if rng.random() < self.rotate else 0.0
         near = [
             at + rng.uniform(-self.shift, self.shift) * side / zoom
             for at, side in zip(centre, size, strict=True)
         ]
-        return crop_matrix(near, zoom, size, degrees, skeleton.can_mirror and rng.random() < self.mirror)
+        matrix = crop_matrix(near, zoom, size, degrees, skeleton.can_mirror and rng.random() < self.mirror)
+        if self.stretch > 1:
+            factor = self.stretch ** rng.triangular(-1, 1)
+            matrix[:, 2] += (1 - factor) * near[0] * matrix[:, 0]
+            matrix[:, 0] *= factor
+        return matrix
+
+
+def happens(chance: float, rng: random.Random) -> bool:
+    """Draw only for a change that is on, so that a new one leaves other recipes' samples as they were."""
+    return chance > 0 and rng.random() < chance

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.sampling.augmentation import Augmentation
+from posekit.sampling.augmentation import Augmentation, happens
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE_DEGREES = 0.2, 0.35, 0.4, 24
 GREY_CHANCE = 1 / 12
@@ -28,7 +28,7 @@ def colour_matrix(brightness: float, contrast: float, saturation: float, degrees
 
 class Recolour:
     def __init__(self, options: Augmentation) -> None:
-        self.chance = options.colour
+        self.options = options
         self.changes = [
             (options.colour / 4, albumentations.RandomGamma((60, 160), p=1)),
             (options.blur, albumentations.GaussianBlur(blur_limit=(3, 5), sigma_limit=(0.5, 1.5), p=1)),
@@ -40,7 +40,7 @@ class Recolour:
 
     def __call__(self, image: Array, rng: random.Random) -> None:
         """In place."""
-        if rng.random() < self.chance:
+        if rng.random() < self.options.colour:
             matrix = colour_matrix(
                 rng.uniform(-BRIGHTNESS, BRIGHTNESS),
                 1 + rng.uniform(-CONTRAST, CONTRAST),
@@ -48,6 +48,10 @@ class Recolour:
                 rng.uniform(-HUE_DEGREES, HUE_DEGREES),
             )
             cv2.transform(image, matrix, image)
+        if happens(self.options.backlight, rng):
+            _backlight(image, rng)
+        if happens(self.options.motion_blur, rng):
+            _motion_blur(image, rng)
         # Chances are drawn here, and each change is seeded from the sample, since Compose gives all its
         # transforms one stream and repeats it in every worker.
         changes = [change for chance, change in self.changes if rng.random() < chance]
@@ -56,3 +60,22 @@ class Recolour:
             for change in changes:
                 change.set_random_state(numpy_rng, rng)
                 image[:] = change(image=image)["image"]
+
+
+def _backlight(image: Array, rng: random.Random) -> None:
+    """Crush all but the brightest tones, and add glare that fades across the picture."""
+    tones = 255 * (np.arange(256) / 255) ** rng.uniform(1.8, 3.5)
+    corners = np.array([[rng.random() ** 2 for _ in range(3)] for _ in range(3)], np.float32)
+    warmth = np.array([1, rng.uniform(0.85, 1), rng.uniform(0.6, 1)])
+    glare = (corners[..., None] * warmth * rng.uniform(20, 130)).astype(np.uint8)
+    image[:] = cv2.add(cv2.LUT(image, tones.astype(np.uint8)), cv2.resize(glare, image.shape[1::-1]))
+
+
+def _motion_blur(image: Array, rng: random.Random) -> None:
+    """Smear along a line through the kernel's centre, so that no joint moves."""
+    reach, angle = rng.randint(2, 6), rng.uniform(0, math.pi)
+    across, down = round(reach * math.cos(angle)), round(reach * math.sin(angle))
+    kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
+    cv2.line(kernel, (reach - across, reach - down), (reach + across, reach + down), 1.0)
+    kernel += kernel[::-1, ::-1]
+    image[:] = cv2.filter2D(image, -1, kernel / kernel.sum())

@@ -7,10 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.core.geometry import bounding_boxes, box_centres, box_sizes, boxes_from, zoom_to_fit
+from posekit.core.geometry import (
+    bounding_boxes,
+    box_centres,
+    box_sizes,
+    boxes_from,
+    crop_matrix,
+    transform_boxes,
+    zoom_to_fit,
+)
 from posekit.datasets.dataset import Split
+from posekit.sampling.augmentation import happens
 from posekit.sampling.people import People
-from posekit.sampling.sample import ABSENT
+from posekit.sampling.sample import ABSENT, MASK_STRIDE
 from posekit.sampling.samples import Samples
 from posekit.sampling.tiles import BatchLayout, Tile
 
@@ -41,16 +50,37 @@ class Crops(Samples):
         split, photo = self.splits[source], int(self.photo_of_person[source][item])
         empty = _empty_box(split, photo, rng) if rng.random() < self.options.empty else None
         box = split.boxes[item] if empty is None else empty
-        if empty is None and rng.random() < self.options.half_body:
+        is_close_up = empty is None and happens(self.options.close_up, rng) and _stands(split, item)
+        if is_close_up:
+            box = _top_part(split, item, rng)
+        elif empty is None and rng.random() < self.options.half_body:
             box = _half_body(split, item, rng)
-        zoom = zoom_to_fit(box, self.size, MARGIN) * self.options.draw_zoom(rng)
-        matrix = self.options.draw_matrix(rng, box_centres(box).tolist(), zoom, self.size, self.skeleton)
-        yield Tile(source, photo, slice(item, item + (empty is None)), (0, 0, *self.size), matrix)
+        degrees = None if is_close_up else self.options.draw_any_angle(rng)
+        # In prediction, the box of a person who lies or is upside down fits the crop too.
+        fitted = (
+            box if degrees is None else transform_boxes(crop_matrix((0, 0), 1.0, self.size, degrees), box)
+        )
+        zoom = zoom_to_fit(fitted, self.size, MARGIN) * self.options.draw_zoom(rng)
+        centre, (width, height) = box_centres(box).tolist(), self.size
+        matrix = self.options.draw_matrix(rng, centre, zoom, self.size, self.skeleton, degrees)
+        if is_close_up:
+            height = min(height, MASK_STRIDE * round((height + zoom * (box[3] - box[1])) / 2 / MASK_STRIDE))
+        yield Tile(source, photo, slice(item, item + (empty is None)), (0, 0, width, height), matrix)
 
     def labels(self, layout: BatchLayout, people: People, trusted: Array) -> People:
         batch = people.padded((layout.count, 1), (layout.picture_of_person, 0), slice(None))
         batch.state[np.bincount(layout.picture_of_person, minlength=layout.count) == 0] = ABSENT
         return batch
+
+
+def _stands(split: Split, person: int) -> bool:
+    width, height = box_sizes(split.boxes[person])
+    return bool(height > 1.5 * width)
+
+
+def _top_part(split: Split, person: int, rng: random.Random) -> Array:
+    left, top, right, bottom = split.boxes[person].tolist()
+    return np.array([left, top, right, top + rng.uniform(0.25, 0.5) * (bottom - top)])
 
 
 def _half_body(split: Split, person: int, rng: random.Random) -> Array:

@@ -57,9 +57,8 @@ class PeopleTable:
 
 
 def _states(split: Split) -> Array:
-    return np.where(split.visibility > 0, LABELLED, np.where(split.known_joints, ABSENT, UNKNOWN)).astype(
-        np.uint8
-    )
+    known = split.known_joints if split.unsure is None else split.known_joints & ~split.unsure
+    return np.where(split.visibility > 0, LABELLED, np.where(known, ABSENT, UNKNOWN)).astype(np.uint8)
 
 
 def _head_sizes(split: Split) -> Array:

@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 UNKNOWN, ABSENT, LABELLED = 0, 1, 2
-"""A joint's state: its data set never labels it; it is unlabelled or out of view; it is in view."""
+"""A joint's state: nothing is known of it; it is unlabelled or out of view; it is in view."""
 
 MASK_STRIDE = 8
 

@@ -10,6 +10,7 @@ import numpy as np
 from posekit.core.arrays import Array
 from posekit.core.geometry import Size
 from posekit.datasets.dataset import Split
+from posekit.media.warp import PADDING
 from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.colour import Recolour
 from posekit.sampling.people import People, PeopleTable
@@ -54,7 +55,7 @@ class Samples:
         return self.size
 
     def tiles(self, number: int, rng: random.Random) -> Iterator[Tile]:
-        """Tiles that cover the picture of sample `number`."""
+        """Give tiles that cover the picture of sample `number`, from its top down to any height."""
         raise NotImplementedError
 
     def labels(self, layout: BatchLayout, people: People, trusted: Array) -> People:
@@ -82,7 +83,9 @@ class Samples:
         tiles = list(self.tiles(number, rng))
         for source, photo, _, (left, top, width, height), matrix in tiles:
             self.photos[source].warp(photo, matrix, image[top : top + height, left : left + width])
-        self.recolour(image, rng)
+        covered = max(top + height for _, top, _, height in (tile.region for tile in tiles))
+        self.recolour(image[:covered], rng)
+        image[covered:] = PADDING
         return tiles
 
 

@@ -26,7 +26,7 @@ MPII_HEIGHT_PER_HEAD_SIZE = 8.0
 
 
 class Scenes(Samples):
-    unused_augmentations = frozenset({"half_body"})
+    unused_augmentations = frozenset({"half_body", "close_up"})
 
     def items_of(self, source: int) -> Array:
         return np.arange(len(self.splits[source]))
@@ -79,7 +79,8 @@ class Scenes(Samples):
                 centre = [
                     _slid(centre[axis], region[2 + axis] / zoom, photo_size[axis], rng) for axis in (0, 1)
                 ]
-            matrix = self.options.draw_matrix(rng, centre, zoom, region[2:], self.skeleton)
+            degrees = self.options.draw_any_angle(rng)
+            matrix = self.options.draw_matrix(rng, centre, zoom, region[2:], self.skeleton, degrees)
             yield Tile(source, photo, self.splits[source].people(photo), region, matrix)
             if not free:
                 return
