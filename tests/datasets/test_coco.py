@@ -322,3 +322,22 @@ def test_a_side_without_a_partner_is_named(tmp_path, make_labels, notes):
 def test_cocos_joints_bring_their_sigmas_in_any_order_and_spelling(tmp_path, make_labels):
     names = [name.replace("_", " ").title() for name in reversed(COCO.names)]
     assert load_dataset(make_labels(names=names).coco(tmp_path)).skeleton.sigmas == COCO.sigmas[::-1]
+
+
+def test_posetracks_folders_name_the_split(tmp_path, labels):
+    labels.assert_read_from(labels.coco(tmp_path, labels="annotations/{}/012834_mpii_test.json"))
+
+
+@pytest.mark.parametrize("name", ["1.jpg", "default/1.jpg", "C:/old/task{}/images/default/1.jpg"])
+def test_many_exports_with_the_same_names(tmp_path, make_labels, refusal, name):
+    tasks = [make_labels(task, counts=[1]) for task in range(10)]
+    for task, labels in enumerate(tasks):
+
+        def rename(document, task=task):
+            document["images"][0]["file_name"] = name.format(task)
+
+        labels.coco(tmp_path / f"task{task}", rename, "annotations/default.json", "images/default")
+    tasks[0].splits["train"] = [labels.splits["train"][0] for labels in tasks]
+    tasks[0].assert_read_from(tmp_path)
+    (tmp_path / "task3/images/default/1.jpg").rename(tmp_path / "task3/images/default/2.jpg")
+    assert "task3/annotations/default.json: The photo" in refusal(tmp_path)

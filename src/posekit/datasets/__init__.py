@@ -1,1 +1,1 @@
-"""One reader per label format, each giving a Dataset."""
+"""Reads every label format into a Dataset, checks it, and sets photos aside for validation."""

@@ -1,4 +1,4 @@
-"""The MPII toolkit's `annolist`: the form of the release, of truth files and of prediction files."""
+"""Parses the MPII toolkit's `annolist`, the form of the release, of truth files and of prediction files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,7 @@ def parse_annolist(annolist: Array, file: Path) -> list[AnnolistEntry]:
 
 
 def members(struct: Any, *names: str) -> Array:
-    """The elements of struct.name1.name2..., flat. MATLAB leaves a field out or empty; both give none."""
+    """Returns the elements of struct.name1.name2..., flat. A field that is absent or empty gives none."""
     for name in names:
         if name not in _field_names(struct) or not struct.size:
             return np.zeros(0)
@@ -65,7 +65,7 @@ def _field_names(struct: Any) -> tuple[str, ...]:
 
 
 def _number(struct: Any, *names: str) -> float:
-    """As a float, since head boxes are stored unsigned, and `is_visible` may be a character."""
+    """Returns a float, since head boxes are stored unsigned, and `is_visible` may be a character."""
     values = members(struct, *names)
     return float(values[0]) if len(values) else np.nan
 

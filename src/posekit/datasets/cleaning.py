@@ -22,7 +22,8 @@ def points_of(rows: Array) -> Array:
 
 
 def is_posed(rows: Array) -> Array:
-    return (rows[:, JOINTS + 2 :: 3] > 0).any(axis=1)
+    visibility: Array = rows[:, JOINTS + 2 :: 3]
+    return visibility.max(axis=1) > 0
 
 
 def convert_confidences(rows: Array) -> Array | None:

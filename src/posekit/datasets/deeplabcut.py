@@ -1,9 +1,9 @@
 """Reads a DeepLabCut project, of one animal or several, from its CollectedData CSV files."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,11 +118,16 @@ def _one_file_a_folder(reading: Reading, files: Sequence[Path], scorer: str) -> 
 
 def _table(file: Path) -> _Table:
     # A spreadsheet saves with its locale's delimiter, and the header's first word shows which.
-    start = next((line.lstrip('"') for line in read_lines(file) if line.lstrip('"').startswith("scorer")), "")
-    delimiter = start.removeprefix("scorer").lstrip('" ')[:1] or ","
-    rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(read_csv(file, delimiter), 1)]
-    rows = [(line, cells) for line, cells in rows if any(cells)]
-    header = {cells[0]: cells for _, cells in takewhile(lambda row: row[1][0] in _HEADER, rows)}
+    first_rows = (re.match(r'(?i)[ "]*scorer[ "]*([,;\t])', line) for line in read_lines(file))
+    delimiter = next((match[1] for match in first_rows if match), ",")
+    header: dict[str, list[str]] = {}
+    rows: list[tuple[int, list[str]]] = []
+    for line, row in enumerate(read_csv(file, delimiter), start=1):
+        cells = [cell.strip() for cell in row]
+        if cells and cells[0].lower() in _HEADER and not rows:
+            header[cells[0].lower()] = cells
+        elif header and any(cells):
+            rows.append((line, cells))
     if not {"bodyparts", "coords"} <= header.keys() or "x" not in header["coords"]:
         raise refusal(
             file,
@@ -140,7 +145,7 @@ def _table(file: Path) -> _Table:
         if len(axes) != 2:
             raise PosekitError(f"The body part {part!r} lacks its x or y column. Save the labels again.")
     used = [column for parts in columns.values() for axes in parts.values() for column in axes.values()]
-    return _Table(file, columns, min(used), max(used) + 1, rows[len(header) :])
+    return _Table(file, columns, min(used), max(used) + 1, rows)
 
 
 def _body_parts(tables: Sequence[_Table], unique: bool) -> list[str]:

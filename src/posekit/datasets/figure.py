@@ -1,4 +1,4 @@
-"""One cartoon person with COCO's joints: posing and drawing.
+"""Poses and draws one cartoon person with COCO's joints.
 
 A figure faces the viewer, so its left is on the picture's right. Colours never tell the sides
 apart, because a mirrored picture would then contradict its mirrored labels.
@@ -45,7 +45,7 @@ class StickFigure:
 
     @property
     def xy(self) -> Array:
-        """(17, 2)."""
+        """The joints' positions, (17, 2)."""
         lean, tilt = self.angles[:2]
         joints = np.zeros((len(COCO), 2))
         joints[:5] = _turned(_FACE + np.array([0, -0.12]), tilt) + np.array([0, -0.3])

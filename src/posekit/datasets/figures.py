@@ -1,4 +1,4 @@
-"""Generated scenes of several figures, written as a COCO folder: data that needs no download."""
+"""Generates scenes of stick figures as a COCO folder, for data that needs no download."""
 
 import json
 import shutil
@@ -26,7 +26,7 @@ _MOST_OVERLAP = 0.25
 
 
 def background(rng: np.random.Generator, size: Size) -> Pixels:
-    """Clutter, in duller colours than the figures wear."""
+    """Draws clutter, in duller colours than the figures wear."""
 
     def dull(*shape: int) -> Array:
         return (rng.integers(60, 190, (*shape, 1)) + rng.integers(-25, 26, (*shape, 3))).astype(np.uint8)
@@ -106,14 +106,13 @@ def cached_figures() -> Path:
 def _annotation(figure: StickFigure, side: int) -> dict[str, object]:
     xy, box = figure.xy.round(2), figure.box.clip(0, side - 1)
     inside = [0 <= x <= side - 1 and 0 <= y <= side - 1 for x, y in xy.tolist()]
+    keypoints: list[float] = []
+    for (x, y), is_inside in zip(xy.tolist(), inside, strict=True):
+        keypoints += [x, y, 2] if is_inside else [0, 0, 0]
     return {
         "category_id": 1,
         "iscrowd": 0,
-        "keypoints": [
-            n
-            for point, seen in zip(xy.tolist(), inside, strict=True)
-            for n in ((*point, 2) if seen else (0, 0, 0))
-        ],
+        "keypoints": keypoints,
         "num_keypoints": sum(inside),
         "bbox": np.r_[box[:2], box_sizes(box)].round(2).tolist(),
         "area": round(AREA_PER_BOX * float(box_sizes(box).prod()), 2),

@@ -131,4 +131,4 @@ def _photo_name(data: Entry) -> str:
 
 def _corners(value: Entry) -> tuple[float, ...]:
     x, y, width, height = (float(value[key]) / 100 for key in ("x", "y", "width", "height"))
-    return NO_BOX if value.get("rotation") else (x, y, x + width, y + height)
+    return NO_BOX if float(value.get("rotation") or 0) else (x, y, x + width, y + height)

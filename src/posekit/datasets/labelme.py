@@ -1,11 +1,9 @@
 """Reads LabelMe and X-AnyLabeling, which keep one JSON file for each photo."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from posekit.core.joint_names import spelling_key
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.entries import PhotoEntry, Status
 from posekit.datasets.faults import refusal
@@ -35,8 +33,9 @@ def read_labelme(reading: Reading, documents: dict[Path, Any]) -> Dataset:
         raise refusal(
             reading.root, "Its LabelMe files have no points.", "Label each keypoint with a point shape."
         )
-    _unify_spellings(reading, drawings)
-
+    shapes = (shape for drawing in drawings for shape in documents[drawing.entry.source]["shapes"])
+    if others := sorted({str(shape.get("shape_type")) for shape in shapes} - {"point", "rectangle"}):
+        reading.notes.append(f"Left out the shapes that are no points or rectangles: {examples(others)}.")
     if len(documents) > 1:
         drawings += _photos_without_file(reading, drawings, photos_beside)
     return build_from_subjects(reading, reading.root, subjects_from_shapes(reading, drawings), {})
@@ -84,7 +83,7 @@ def _drawing(reading: Reading, file: Path, document: dict[str, Any], namesakes: 
     for shape in document["shapes"]:
         label, group = tidy_name(str(shape.get("label") or "")), shape.get("group_id")
         group = None if group is None else str(group)
-        corners = [(float(x), float(y)) for x, y in shape.get("points") or ()]
+        corners = [(float(x), float(y)) for x, y in shape.get("points") or () if None not in (x, y)]
         if shape.get("shape_type") == "rectangle" and corners:
             xs, ys = zip(*corners, strict=True)  # LabelMe stores two corners, and X-AnyLabeling four
             drawing.shapes.append(Box(label, (min(xs), min(ys), max(xs), max(ys)), group))
@@ -96,17 +95,3 @@ def _drawing(reading: Reading, file: Path, document: dict[str, Any], namesakes: 
             visibility = 1 if shape.get("difficult") else 2  # X-AnyLabeling's mark for an occluded point
             drawing.shapes.append(Point(label, *corners[0], visibility, group))
     return drawing
-
-
-def _unify_spellings(reading: Reading, drawings: Sequence[Drawing]) -> None:
-    """Gives each label its commonest spelling, since these tools let the user type it anew each time."""
-
-    def key(shape: Point | Box) -> tuple[type, str]:
-        return type(shape), spelling_key(shape.label) if len(shape.label) > 1 else shape.label
-
-    counts = Counter((key(shape), shape.label) for drawing in drawings for shape in drawing.shapes)
-    usual = dict(pair for pair, _ in reversed(counts.most_common()))
-    for drawing in drawings:
-        drawing.shapes[:] = [shape._replace(label=usual[key(shape)]) for shape in drawing.shapes]
-    if changed := [f"{label!r} as {usual[own]!r}" for own, label in counts if label != usual[own]]:
-        reading.notes.append(f"Read the labels {examples(changed)}.")

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from posekit.media.photos import PHOTO_SUFFIXES
 
 Parts = tuple[str, ...]
 """A path's folder names, folded."""
+
+_MANY_NAMESAKES = 8
+"""Every clip of a large set has a frame_000000, and comparing each with all would take quadratic time."""
 
 
 class Wanted(NamedTuple):
@@ -45,6 +48,7 @@ class PhotoFinder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._namesakes_by_place: dict[str, dict[tuple[str, Parts], list[_Candidate]]] = {}
 
     def find_all(self, wanted: Sequence[Wanted], label_folders: Iterable[Path]) -> list[Found]:
         """Takes all names at once, with all label files' folders, since those tell whose a namesake is."""
@@ -52,25 +56,23 @@ class PhotoFinder:
         named_folders = {ending for folder in {path[:-1] for path in paths} for ending in _endings(folder)}
         homes = {folder: self._home(folder) for folder in label_folders}
         all_homes = set(homes.values())
-        found = []
-        for photo, path in zip(wanted, paths, strict=True):
+
+        def find(photo: Wanted, path: Parts) -> Found:
             if (file := self._as_written(photo)) is not None:
-                found.append(Found(file))
-                continue
-            home = homes[photo.label_folder]
-            for is_renamed in (False, True) if photo.is_upload else (False,):
+                return Found(file)
+            folders, name, home = path[:-1], path[-1], homes[photo.label_folder]
+            for namesakes, is_renamed in self._searches(name, folders, home, photo.is_upload):
                 candidates = [
                     candidate
-                    for candidate in (self._uploaded_as(path[-1]) if is_renamed else self._named(path[-1]))
-                    if self._fits(candidate.folder, path[:-1], photo.split, named_folders)
+                    for candidate in namesakes
+                    if self._fits(candidate.folder, folders, photo.split, named_folders)
                     and not _belongs_elsewhere(self._folders[candidate.folder], home, all_homes)
                 ]
                 if candidates:
-                    found.append(self._likeliest(candidates, photo, home)._replace(is_renamed=is_renamed))
-                    break
-            else:
-                found.append(Found(None))
-        return _without_shared_files(wanted, paths, found)
+                    return self._likeliest(candidates, photo, home)._replace(is_renamed=is_renamed)
+            return Found(None)
+
+        return _without_shared_files(wanted, paths, list(map(find, wanted, paths)))
 
     @cached_property
     def _files_in(self) -> dict[str, list[str]]:
@@ -143,9 +145,30 @@ class PhotoFinder:
             return self._by_stem.get(name, [])
         return [photo for photo in self._by_stem.get(stem, ()) if photo.name.lower().endswith(suffix)]
 
-    def _uploaded_as(self, name: str) -> list[_Candidate]:
-        original = UPLOAD_PREFIX.sub("", name)
-        return self._named(original) or self._by_upload_name.get(original, [])
+    def _searches(
+        self, name: str, folders: Parts, home: Parts, is_upload: bool
+    ) -> Iterator[tuple[list[_Candidate], bool]]:
+        """Yields ever wider lists of photos that a name may mean, each with whether they were renamed."""
+        stem = stem_and_suffix(name)[0]
+        if len(self._by_stem.get(stem) or self._by_stem.get(name, ())) > _MANY_NAMESAKES:
+            yield self._nearest_namesakes(name, folders, home), False
+        yield self._named(name), False
+        if is_upload:
+            original = UPLOAD_PREFIX.sub("", name)
+            yield self._named(original) or self._by_upload_name.get(original, []), True
+
+    def _nearest_namesakes(self, name: str, folders: Parts, home: Parts) -> list[_Candidate]:
+        """Looks up the namesakes in the named folders or in `home`, whichever are fewer."""
+        if name not in self._namesakes_by_place:
+            self._namesakes_by_place[name] = defaultdict(list)
+            for photo in self._named(name):
+                parts = self._folders[photo.folder]
+                for cut in range(len(parts) + 1):
+                    self._namesakes_by_place[name]["under", parts[:cut]].append(photo)
+                    self._namesakes_by_place[name]["ends", parts[cut:]].append(photo)
+        places = self._namesakes_by_place[name]
+        ending = next((ending for ending in _endings(folders) if places.get(("ends", ending))), ())
+        return min(places.get(("ends", ending), []), places.get(("under", home), []), key=len)
 
     def _fits(self, folder: str, named: Parts, split: str, named_folders: set[Parts]) -> bool:
         """Tells whether a photo in `folder` can be the one that the labels place in `named`."""

@@ -68,6 +68,8 @@ class Reading:
         return (file.relative_to(self.root) if file.is_relative_to(self.root) else file).as_posix()
 
     def split_of(self, file: Path) -> str:
+        if file.parent.name in SPLITS and "_mpii_" in file.name:  # PoseTrack's val/012834_mpii_test.json
+            return file.parent.name
         return split_named(self.relative(file)) or SPLIT_WORDS.get(self.root.name.lower(), "train")
 
     def in_split_order(self, files: Sequence[Path]) -> list[Path]:
@@ -92,7 +94,7 @@ class Reading:
 
     def subject_of(self, category_names: Sequence[str]) -> str | None:
         """Names the subject after the one category that was read, and says so if several were pooled."""
-        names = [name for name in dict.fromkeys(category_names) if name]
+        names = [name for name in dict.fromkeys(map(str.strip, category_names)) if name]
         if len(names) > 1:
             self.notes.append(
                 f"Pooled {len(names)} categories as one subject: {examples(names, 10)}. "

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from posekit.core.errors import PosekitError
+from posekit.core.joint_names import spelling_key
 from posekit.datasets.builder import NO_BOX
 from posekit.datasets.entries import PhotoEntry
 from posekit.datasets.faults import Fault
 from posekit.datasets.named_skeletons import numbered_names
-from posekit.datasets.reading import Reading
+from posekit.datasets.reading import Reading, examples
 from posekit.datasets.subjects import LabelledPhoto, Slip, Subject, report_slips
 
 _NEAR = 0.5
@@ -71,6 +72,7 @@ def subjects_from_shapes(
     reading: Reading, drawings: Sequence[Drawing], *, numbered: bool = False
 ) -> list[LabelledPhoto]:
     """Groups each photo's shapes into subjects. `numbered` says that their order alone tells points apart."""
+    _unify_spellings(reading, drawings)
     may_be_numbered = numbered or _labels_name_subjects(drawings)
     slips, grouped = [], []
     for drawing in drawings:
@@ -95,6 +97,20 @@ def subjects_from_shapes(
             slips.append(Slip(drawing.entry, Fault.of(drawing.entry.source, error, drawing.place)))
     report_slips(reading, slips, sum(bool(drawing.shapes) for drawing in drawings))
     return [*photos, *(LabelledPhoto(slip.entry, []) for slip in slips)]
+
+
+def _unify_spellings(reading: Reading, drawings: Sequence[Drawing]) -> None:
+    """Gives each label its commonest spelling, since users retype and rename labels as they go."""
+
+    def key(shape: Point | Box) -> tuple[type, str]:
+        return type(shape), spelling_key(shape.label) if len(shape.label) > 1 else shape.label
+
+    counts = Counter((key(shape), shape.label) for drawing in drawings for shape in drawing.shapes)
+    usual = dict(pair for pair, _ in reversed(counts.most_common()))
+    for drawing in drawings:
+        drawing.shapes[:] = [shape._replace(label=usual[key(shape)]) for shape in drawing.shapes]
+    if changed := [f"{label!r} as {usual[own]!r}" for own, label in counts if label != usual[own]]:
+        reading.notes.append(f"Read the labels {examples(changed)}.")
 
 
 def _labels_name_subjects(drawings: Sequence[Drawing]) -> bool:
