@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -23,29 +24,64 @@ import onnxruntime  # noqa: E402
 import openvino  # noqa: E402
 import torch  # noqa: E402
 import ultralytics  # noqa: E402
-from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 from ultralytics.cfg import get_cfg  # noqa: E402
 from ultralytics.data import build_yolo_dataset  # noqa: E402
 from ultralytics.nn.tasks import PoseModel  # noqa: E402
 
 THREADS, WEIGHTS = int(sys.argv[1]), sys.argv[2]
-FORMATS = {"onnxruntime": "onnx", "openvino": "openvino"}
+VARIANTS = {
+    "onnxruntime float32": ("onnx", None, "f32"),
+    "openvino float32": ("openvino", None, "f32"),
+    "openvino bfloat16": ("openvino", None, "bf16"),
+    "openvino int8": ("openvino", 8, "f32"),
+    "openvino int8 and bfloat16": ("openvino", 8, "bf16"),
+}
+"""Each has an export format, the bits that it is quantised to, and the precision of the other layers."""
 CALLS: list[Callable[[], object]] = []
 
 
+class CompiledForEachShape:
+    """Stands in for OpenVINO's compiled model. One that is compiled for a fixed shape runs fastest."""
+
+    def __init__(self, compile_model: Callable[[Any], Any], model: Any) -> None:
+        self.compile_model, self.model, self.by_shape = compile_model, model, {}
+
+    def get_property(self, name: str) -> list[str]:
+        return ["CPU"]
+
+    def __call__(self, images: np.ndarray) -> Any:
+        if images.shape not in self.by_shape:
+            fixed = self.model.clone()
+            fixed.reshape(list(images.shape))
+            self.by_shape[images.shape] = self.compile_model(fixed)
+        return self.by_shape[images.shape](images, share_outputs=True)
+
+
 def level_the_runtimes() -> None:
-    """The same threads as posekit, and float32, where OpenVINO would choose bfloat16 on some CPUs."""
+    """Give the peer the same threads as posekit."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     start = onnxruntime.InferenceSession.__init__
     onnxruntime.InferenceSession.__init__ = lambda self, path, _=None, **rest: start(
         self, path, options, **rest
     )
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS}
-    compile_model = openvino.Core.compile_model
-    openvino.Core.compile_model = lambda self, model, device_name, config: compile_model(
-        self, model, device_name, config | settings
-    )
+
+
+@contextmanager
+def compiling_for_each_shape(precision: str) -> Iterator[None]:
+    original = openvino.Core.compile_model
+
+    def compile_model(
+        core: Any, model: Any, device_name: str, config: dict[str, Any]
+    ) -> CompiledForEachShape:
+        settings = config | {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": precision}
+        return CompiledForEachShape(lambda fixed: original(core, fixed, device_name, settings), model)
+
+    openvino.Core.compile_model = compile_model
+    try:
+        yield
+    finally:
+        openvino.Core.compile_model = original
 
 
 def untrained() -> PoseModel:
@@ -71,34 +107,31 @@ def model() -> ultralytics.YOLO:
 
 
 @cache
-def exported(runtime: str, height: int, width: int) -> str:
-    """For one input shape and with the NMS-free head."""
-    made = Path(model().export(format=FORMATS[runtime], imgsz=(height, width), nms=False, device="cpu"))
-    return str(made.rename(made.with_name(f"{height}x{width}-{made.name}")).absolute())
+def exported(form: str, bits: int | None = None, calibration: str | None = None) -> str:
+    """Export for any input shape, with the NMS-free head. `calibration` is a folder of photos."""
+    options: dict[str, Any] = {}
+    if bits:
+        settings = {"train": calibration, "val": calibration, "names": ["person"], "kpt_shape": [17, 3]}
+        Path("calibration.yaml").write_text(json.dumps(settings))
+        options = {"quantize": bits, "data": "calibration.yaml"}
+    return str(Path(model().export(format=form, dynamic=True, nms=False, device="cpu", **options)).absolute())
 
 
-def describe(height: int, width: int) -> dict[str, Any]:
-    network = untrained().eval()
-    network.end2end = True
-    network.fuse(verbose=False)
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        network(torch.zeros(1, 3, height, width))
-    return {"version": ultralytics.__version__, "multiply_adds": counter.get_total_flops() // 2}
+def describe() -> dict[str, Any]:
+    has_bfloat16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    variants = [name for name in VARIANTS if has_bfloat16 or "bfloat16" not in name]
+    return {"version": ultralytics.__version__, "variants": variants}
 
 
-def frame_to_poses(runtime: str, height: int, width: int, photo: str) -> int:
-    yolo, frame = ultralytics.YOLO(exported(runtime, height, width), task="pose"), cv2.imread(photo)
-    return offer(partial(yolo.predict, frame, imgsz=(height, width), device="cpu", verbose=False))
-
-
-def bare_network(runtime: str, height: int, width: int) -> int:
-    path = Path(exported(runtime, height, width))
-    pixels = np.random.default_rng(0).random((1, 3, height, width), np.float32)
-    if runtime == "onnxruntime":
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-        return offer(partial(session.run, None, {"images": pixels}))
-    compiled = openvino.Core().compile_model(next(path.glob("*.xml")), "CPU", {"PERFORMANCE_HINT": "LATENCY"})
-    return offer(partial(compiled.create_infer_request().infer, [pixels], share_outputs=True))
+def frames_to_poses(variant: str, photos: list[str], calibration: str) -> int:
+    """Offer one pass over the decoded photos, each in its smallest letterbox."""
+    form, bits, precision = VARIANTS[variant]
+    yolo = ultralytics.YOLO(exported(form, bits, calibration if bits else None), task="pose")
+    frames = [cv2.imread(photo) for photo in photos]
+    with compiling_for_each_shape(precision):
+        return offer(
+            lambda: [yolo.predict(frame, rect=True, device="cpu", verbose=False) for frame in frames]
+        )
 
 
 def batches(options: dict[str, Any], data: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -155,9 +155,10 @@ def test_a_tail_may_stick_out_of_its_rectangle(tmp_path, make_labels):
     np.testing.assert_allclose(split.xy[0], photo.points[0, :, :2])
 
 
-def test_tasks_with_only_predictions_say_so(tmp_path, labels, refusal):
+def test_tasks_with_only_predictions_are_read_as_a_models(tmp_path, labels):
     def unsubmit(tasks):
         for task in tasks:
             task["predictions"] = task.pop("annotations")
 
-    assert "a model's predictions" in refusal(labels.label_studio(tmp_path, unsubmit))
+    dataset = load_dataset(labels.label_studio(tmp_path, unsubmit))
+    assert dataset.model_labelled and "a model's predictions" in " ".join(dataset.notes)

@@ -103,4 +103,4 @@ def test_what_is_lacking_is_named(tmp_path, project, refusal, monkeypatch):
     file.write_bytes(file.read_bytes()[:2000])
     assert "Can't read it as a SLEAP file" in refusal(tmp_path)
     monkeypatch.setitem(sys.modules, "sleap_io", None)
-    assert "pip install 'posekit[sleap]'" in refusal(tmp_path)
+    assert "pip install '.[sleap]'" in refusal(tmp_path)

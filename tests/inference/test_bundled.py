@@ -10,8 +10,8 @@ from posekit import Skeleton
 from posekit.core.similarity import pose_similarity
 from posekit.core.skeletons import COCO
 from posekit.inference.model_files import BUNDLED, read_spec, resolve_model
-from posekit.lightning.initial_weights import choose_start
 from posekit.lightning.specs import model_spec
+from posekit.lightning.start import choose_start
 from posekit.media.photos import read_photo
 from posekit.methods.registry import build_network
 from posekit.training.config import compose_config, plain

@@ -1,4 +1,4 @@
-"""Hugging Face models: the real DETR, and a tiny ViTPose against transformers' own pre- and post-processing."""
+"""Hugging Face models: the real DETR, and a tiny ViTPose against transformers' own processing."""
 
 import numpy as np
 import pytest

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from posekit import PosekitError, Skeleton
-from posekit.lightning.initial_weights import Start, choose_start, starting_network
+from posekit.lightning.initial_weights import starting_network
+from posekit.lightning.start import Start, choose_start
 from posekit.methods import backbone
 
 OWN = Skeleton.create(["tail", "left_wrist", "right_ankle"])

@@ -11,7 +11,7 @@ import posekit
 from posekit.core.errors import PosekitError
 from posekit.export.export import export
 from posekit.inference import model_files
-from posekit.lightning import initial_weights as start
+from posekit.lightning import start
 from posekit.lightning.loaders import TrainingBatches
 from posekit.training.config import compose_config
 from posekit.training.earlier_runs import plan_run

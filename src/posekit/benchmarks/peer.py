@@ -17,7 +17,6 @@ from posekit.datasets.cache import cache_folder
 NAME = "YOLO26n-pose"
 PUBLISHED_AP = 57.2
 SIZE = 640
-RUNTIMES = ("onnxruntime", "openvino")
 
 _CODE = shipped_folder("experiments") / "peer"
 
@@ -47,6 +46,7 @@ class Peer:
             "YOLO_OFFLINE": "1",
             "YOLO_AUTOINSTALL": "false",
             "YOLO_CONFIG_DIR": str(scratch),
+            "NNCF_CI": "1",
             "CI": "true",  # the switch that keeps OpenVINO's converter from reporting home
         }
         command = [self.python, _CODE / "worker.py", str(threads), weights.absolute() if weights else ""]

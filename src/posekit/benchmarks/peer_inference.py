@@ -1,124 +1,117 @@
-"""posekit beside the peer, from a frame or a cold start to poses."""
+"""posekit beside the peer, from decoded photos or from a cold start to poses."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import replace
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path
 
-import torch
+import numpy as np
 
 from posekit.benchmarks.commands import POSEKIT, command
-from posekit.benchmarks.cost import network_cost
-from posekit.benchmarks.frames import PEOPLE
-from posekit.benchmarks.machine import matmul_rate
-from posekit.benchmarks.peer import NAME, PUBLISHED_AP, RUNTIMES, SIZE, Peer
-from posekit.benchmarks.ratio import Finding, Ratio, Setting
-from posekit.benchmarks.stages import time_stages
-from posekit.core.errors import PosekitError
+from posekit.benchmarks.peer import NAME, PUBLISHED_AP, SIZE, Peer
+from posekit.benchmarks.ratio import Finding, Point, Ratio, Setting
+from posekit.core.arrays import Pixels
 from posekit.core.timing import seconds_in_turns
+from posekit.evaluation.cases import choose_split
 from posekit.evaluation.evaluate import evaluate
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
-from posekit.media.photos import write_photo
-from posekit.metrics.score import TITLES
+from posekit.inference.model_files import BUNDLED
+from posekit.media.photos import read_photo, write_photo
 
+TIMED_PHOTOS, TRIAL_PHOTOS, CALIBRATION_PHOTOS = 200, 12, 32
 _FIRST_RESULT = (
-    "import sys; from ultralytics import YOLO; _, model, photo, *shape = sys.argv; "
-    "YOLO(model, task='pose').predict(photo, imgsz=tuple(map(int, shape)), device='cpu')"
+    "import sys; from ultralytics import YOLO; "
+    "YOLO(sys.argv[1], task='pose').predict(sys.argv[2], device='cpu')"
 )
 
 
-def accuracies(setting: Setting, peer: Peer) -> str:
+def about_the_peer(peer: Peer) -> str:
     """This goes wherever the peer's speed does."""
-    ours = "was not measured in this run (give --data)"
-    if setting.data:
-        score = evaluate(_estimator(setting), setting.dataset)
-        ours = f"is {TITLES[score.metric]} {score.value:.1f} on {score.scored_on}"
-    state = "with its trained weights" if peer.weights else "untrained, built from its YAML"
+    state = (
+        "with its trained weights" if peer.weights else "untrained, built from its YAML, so it finds nobody"
+    )
     return (
-        f"{NAME}'s published accuracy is {PUBLISHED_AP} AP on COCO val2017, trained on all of COCO. "
-        f"It was timed {state}. This posekit model's accuracy {ours}."
+        f"{NAME}'s published accuracy is {PUBLISHED_AP} AP on COCO val2017, in float, "
+        "trained on all of COCO. "
+        f"It was timed {state}."
     )
 
 
 def frames(setting: Setting, peer: Peer) -> Iterator[Finding]:
-    frame, shape, photo = setting.frame, _letterbox(setting), str(_photo(setting))
-    own, equal = _estimator(setting), _estimator(setting, size=SIZE)
-    assert own.finder is not None
-    rivals = {runtime: peer.work("frame_to_poses", runtime, *shape, photo) for runtime in RUNTIMES}
-    rivals |= {f"bare {runtime}": peer.work("bare_network", runtime, *shape) for runtime in RUNTIMES}
-    rivals |= {"own": lambda: own(frame), "equal": lambda: equal(frame)}
-    if find_spec("openvino"):
-        other = _estimator(setting, runtime="openvino")
-        rivals["other"] = lambda: other(frame)
-    ms = {name: 1e3 * time for name, time in seconds_in_turns(rivals, setting.seconds).items()}
-    best = min(RUNTIMES, key=ms.__getitem__)
-    against, sizes = f"{NAME} on {best}", f"{max(own.finder.spec.size)} and {SIZE} px"
-    yield Ratio(f"Frame to poses at default sizes ({sizes})", "ms", ms["own"], ms[best], against)
-    if "other" in ms:
-        yield Ratio("The same with posekit on openvino", "ms", ms["other"], ms[best], against)
-    yield Ratio(f"Frame to poses at equal size ({SIZE} px)", "ms", ms["equal"], ms[best], against)
-    bare = f"{NAME}'s network alone on onnxruntime"
-    yield Ratio("Frame to poses against the bare network", "ms", ms["own"], ms["bare onnxruntime"], bare)
+    split = setting.dataset.splits[choose_split(setting.dataset, None)]
+    files = split.files[np.unique(np.linspace(0, len(split) - 1, TIMED_PHOTOS).astype(int))].tolist()
+    variant, trials = fastest_variant(setting, peer, files[:TRIAL_PHOTOS])
+    photos, estimators = [read_photo(file) for file in files], _estimators(setting)
+    rivals = {name: partial(_one_by_one, estimator, photos) for name, estimator in estimators.items()}
+    peer_pass = peer.work("frames_to_poses", variant, files, str(_calibration_folder(setting)))
+    seconds = seconds_in_turns(rivals | {NAME: peer_pass}, setting.seconds, turns=3)
+    ms = {name: 1e3 * time / len(photos) for name, time in seconds.items()}
 
-    stages = time_stages(_reporting(PEOPLE, own, setting), frame, setting.seconds)
-    outside = 1e3 * (stages.total - stages.seconds["network"])
-    what = f"All outside the network, with {stages.people} people"
-    yield Ratio(what, "ms", outside, ms[best], f"a frame of {against}", "share")
-
-    limit, about = matmul_rate(torch.device("cpu"), setting.threads) / 1e9, peer.ask("describe", *shape)
-    ours = network_cost(own.finder.spec, stages.input_size).multiply_adds / 1e9
-    networks = {
-        "posekit": (ours, stages.seconds["network"]),
-        NAME: (about["multiply_adds"] / 1e9, min(ms[f"bare {runtime}"] for runtime in RUNTIMES) / 1e3),
-    }
-    for name, (work, seconds) in networks.items():
-        what = f"{name}'s network ({work:.2f} G multiply-adds)"
-        yield Ratio(what, "G multiply-adds/s", work / seconds, limit, "a matrix product", "share")
-    tried = " and ".join(f"{ms[runtime]:.1f} ms on {runtime}" for runtime in RUNTIMES)
+    yield Point(NAME, ms[NAME], PUBLISHED_AP, published=True)
+    for name, estimator in estimators.items():
+        yield Ratio(f"Frame to poses: {name}", "ms", ms[name], ms[NAME], f"{NAME}, {variant}")
+        if setting.data:
+            score = evaluate(estimator, setting.dataset, metric="coco")
+            yield Point(name, ms[name], score.value)
+            yield (
+                f"{name} on {estimator.stages[-1].runtime.name}: AP {score.value:.1f}, and "
+                f"{score.details['APKept']:.1f} at its default threshold, on {score.scored_on}."
+            )
+    tried = "; ".join(f"{name} {time:.1f} ms" for name, time in trials.items())
     yield (
-        f"The frame is {frame.shape[1]}x{frame.shape[0]}. posekit ran it on {own.finder.runtime.name} at "
-        f"{stages.input_size[0]}x{stages.input_size[1]}. Ultralytics {about['version']} ran it at "
-        f"{shape[1]}x{shape[0]} with the NMS-free head, in {tried}. Both sides compute in float32."
+        f"Each time is the mean over {len(photos)} evenly spread photos, one at a time and already decoded, "
+        f"at the default threshold. Ultralytics {peer.ask('describe')['version']} ran at {SIZE} px with the "
+        f"NMS-free head, in its smallest letterbox, and in the fastest of: {tried}."
     )
 
 
-def cold_start(setting: Setting, peer: Peer) -> Iterator[Finding]:
-    photo, shape = _photo(setting), _letterbox(setting)
+def fastest_variant(setting: Setting, peer: Peer, files: list[str]) -> tuple[str, dict[str, float]]:
+    """Give the peer's fastest runtime and precision, and the milliseconds of each that was tried."""
+    calibration = str(_calibration_folder(setting))
     rivals = {
-        runtime: command(
-            *(peer.python, "-c", _FIRST_RESULT, peer.ask("exported", runtime, *shape), photo, *shape),
-            environment=peer.environment,
-        )
-        for runtime in RUNTIMES
+        name: peer.work("frames_to_poses", name, files, calibration)
+        for name in peer.ask("describe")["variants"]
     }
-    out = setting.scratch / "predictions"
-    rivals["own"] = command(*POSEKIT, "predict", photo, "--model", setting.onnx, "--out", out)
-    seconds = seconds_in_turns(rivals, setting.seconds, turns=2)
-    best = min(RUNTIMES, key=seconds.__getitem__)
-    yield Ratio("Cold start to the first result", "s", seconds["own"], seconds[best], f"{NAME} on {best}")
+    trials = {
+        name: 1e3 * time / len(files) for name, time in seconds_in_turns(rivals, setting.seconds).items()
+    }
+    return min(trials, key=trials.__getitem__), trials
 
 
-def _estimator(setting: Setting, size: int | None = None, runtime: str | None = None) -> Estimator:
-    estimator = load(setting.onnx, size=size, runtime=runtime, threads=setting.threads)
-    if estimator.finder is None:
-        raise PosekitError(f"{setting.model} is an MPN, which finds no people. Compare a PPN with the peer.")
-    return estimator
+def cold_start(setting: Setting, peer: Peer) -> Iterator[Finding]:
+    photo, out = setting.scratch / "frame.jpg", setting.scratch / "predictions"
+    write_photo(photo, setting.frame)
+    rivals = {
+        form: command(
+            peer.python, "-c", _FIRST_RESULT, peer.ask("exported", form), photo, environment=peer.environment
+        )
+        for form in ("onnx", "openvino")
+    }
+    own = command(*POSEKIT, "predict", photo, "--model", setting.runnable, "--out", out)
+    seconds = seconds_in_turns(rivals | {"own": own}, setting.seconds, turns=2)
+    best = min(rivals, key=seconds.__getitem__)
+    yield Ratio("Cold start to the first result", "s", seconds["own"], seconds[best], f"{NAME}, {best}")
 
 
-def _reporting(people: int, estimator: Estimator, setting: Setting) -> Estimator:
-    """With the threshold that lets this many through, where the model finds as many."""
-    scores = sorted(replace(estimator, threshold=0.0)(setting.frame).score.tolist(), reverse=True)
-    return replace(estimator, threshold=min(scores[:people], default=0.0))
+def _estimators(setting: Setting) -> dict[str, Estimator]:
+    """Give each choice among the bundled models, or else the user's own model."""
+    with_threads = partial(load, threads=setting.threads)
+    if setting.model != "default":
+        return {setting.model: with_threads(setting.runnable)}
+    larger = {f"--refine {name}": with_threads(refine=name) for name in BUNDLED if name == "accurate"}
+    return {"--model ppn_fast": with_threads("ppn_fast"), "the default": with_threads(), **larger}
 
 
-def _letterbox(setting: Setting) -> list[int]:
-    """The peer's rectangular one, as height and width."""
-    sides = setting.frame.shape[:2]
-    return [32 * math.ceil(round(side * SIZE / max(sides)) / 32) for side in sides]
+def _one_by_one(estimator: Estimator, photos: list[Pixels]) -> None:
+    for photo in photos:
+        estimator(photo)
 
 
-def _photo(setting: Setting) -> Path:
-    write_photo(setting.scratch / "frame.jpg", setting.frame)
-    return setting.scratch / "frame.jpg"
+def _calibration_folder(setting: Setting) -> Path:
+    """The peer is only timed, so any photos serve."""
+    folder = setting.scratch / "calibration" / "images"
+    if not folder.exists():
+        split = next(iter(setting.dataset.splits.values()))
+        for photo in range(min(CALIBRATION_PHOTOS, len(split))):
+            write_photo(folder / f"{photo}.jpg", split.read(photo))
+    return folder

@@ -20,6 +20,7 @@ from posekit.core.timing import seconds_in_turns
 from posekit.datasets.dataset import Split
 from posekit.datasets.subsets import select_photos, with_skeleton
 from posekit.evaluation.cases import choose_split
+from posekit.lightning.depthwise import quick_depthwise
 from posekit.lightning.loaders import TrainingBatches
 from posekit.lightning.optimizers import build_optimizer
 from posekit.lightning.options import OptimizerOptions
@@ -71,7 +72,9 @@ def training(setting: Setting, peer: Peer) -> Iterator[Finding]:
 
     def step() -> None:
         optimizer.zero_grad()
-        torch.stack(list(network.losses(next_batch(), weights).values())).sum().backward()
+        with quick_depthwise(torch.device("cpu")):
+            terms = network.losses(next_batch(), weights)
+        torch.stack(list(terms.values())).sum().backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), config.optimizer.clip)
         optimizer.step()
 

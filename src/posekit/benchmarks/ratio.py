@@ -10,7 +10,7 @@ from posekit.core.arrays import Pixels
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.load import load_dataset
 from posekit.export.export import export
-from posekit.inference.model_files import is_onnx, resolve_model
+from posekit.inference.model_files import bundled_name, is_onnx, resolve_model
 
 
 class Ratio(NamedTuple):
@@ -28,8 +28,18 @@ class Ratio(NamedTuple):
         return self.baseline / self.ours if self.kind == "speed-up" else self.ours / self.baseline
 
 
-Finding = Ratio | str
-"""A row of the table, or a note beneath it."""
+class Point(NamedTuple):
+    """A model's place in the plot of accuracy against time."""
+
+    name: str
+    ms: float
+    ap: float
+    published: bool = False
+    """The AP is its makers' figure, and was not measured."""
+
+
+Finding = Ratio | Point | str
+"""A row of the table, a point of the plot, or a note beneath them."""
 
 
 @dataclass
@@ -42,6 +52,11 @@ class Setting:
     seconds: float
     """For each rival in a comparison."""
     scratch: Path
+
+    @property
+    def runnable(self) -> str | Path:
+        """The model as a user would run it on a CPU: a bundled one by its name, and any other exported."""
+        return self.model if bundled_name(self.model, "finder") else self.onnx
 
     @cached_property
     def onnx(self) -> Path:

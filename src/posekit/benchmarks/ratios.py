@@ -34,7 +34,7 @@ GROUPS = {"peer": list(PEER_SECTIONS), "own": list(OWN_SECTIONS)}
 def measure_ratios(
     names: Sequence[str], setting: Setting, peer_weights: Path | None, announce: Callable[[str], None]
 ) -> list[Finding]:
-    """Beside the peer, the first finding is the note on both sides' accuracy."""
+    """Beside the peer, the first finding is the note on its accuracy."""
     sections = list(dict.fromkeys(section for name in names for section in GROUPS.get(name, [name])))
     if unknown := [name for name in sections if name not in PEER_SECTIONS | OWN_SECTIONS]:
         known = ", ".join([*GROUPS, *PEER_SECTIONS, *OWN_SECTIONS])
@@ -48,7 +48,7 @@ def measure_ratios(
     findings: list[Finding] = []
     if with_peer := [name for name in sections if name in PEER_SECTIONS]:
         with closing(Peer(setting.scratch, setting.threads, peer_weights)) as peer:
-            findings.append(peer_inference.accuracies(setting, peer))
+            findings.append(peer_inference.about_the_peer(peer))
             for name in with_peer:
                 findings += run(name, PEER_SECTIONS[name](setting, peer))
     for name in sections:

@@ -88,6 +88,7 @@ def _description(dataset: "Dataset") -> Iterator[str]:
 
 
 def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
+    from posekit.core.output_folder import OutputFolder, origin_of, require_free
     from posekit.datasets.cache import cache_folder
     from posekit.media.photos import PHOTO_SUFFIXES, write_photo
     from posekit.reports.contact_sheet import contact_sheet
@@ -111,5 +112,9 @@ def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
         sheet = contact_sheet(dataset)
     except PosekitError:
         return None  # a damaged photo, which the faults name
-    write_photo(file, sheet)
-    return file
+    origin = origin_of("check", dataset.root or dataset.name)
+    if file == out:
+        require_free(file, origin)
+    with OutputFolder(file.parent).create(file.stem, file.suffix, origin) as output:
+        write_photo(output.draft, sheet)
+    return output.path

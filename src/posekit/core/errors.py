@@ -7,6 +7,14 @@ from contextlib import contextmanager
 class PosekitError(Exception):
     """A fault in the user's input. The message names the cause and the fix, and is shown alone."""
 
+    def __init__(self, cause: str, fix: str = "") -> None:
+        """Give the `fix` apart where faults are listed, which groups them by it."""
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}" if self.fix else self.cause
+
 
 @contextmanager
 def needing_full_install(subject: str) -> Iterator[None]:

@@ -12,13 +12,14 @@ DRAFT_MARK = ".partial"
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path, *, shared: bool = False) -> Iterator[Path]:
     """Give a path to write to. If the block ends well, that file replaces `target` in one step.
 
     The draft keeps the target's suffix, by which libraries choose a format. Its name is always the
-    same, so the next write clears what a killed process left.
+    same, so the next write clears what a killed process left. That won't do for a `shared` target, which
+    several processes may write at once.
     """
-    draft = target.with_name(f".{target.stem}{DRAFT_MARK}{target.suffix}")
+    draft = target.with_name(f".{target.stem}{DRAFT_MARK}{os.getpid() if shared else ''}{target.suffix}")
     with reporting_write_errors(target):
         try:
             yield draft

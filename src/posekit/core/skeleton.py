@@ -39,12 +39,12 @@ class Skeleton:
     def __post_init__(self) -> None:
         count = len(self.names)
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
-            raise PosekitError(f"The keypoint name {repeated[0]!r} is used twice. Give each its own name.")
+            raise PosekitError(f"The keypoint name {repeated[0]!r} is used twice.", "Give each its own name.")
         if len(self.sigmas) != count or not all(0 < sigma < np.inf for sigma in self.sigmas):
             raise PosekitError(f"The skeleton needs {count} positive sigmas, one for each keypoint.")
         paired = [joint for pair in self.flip_pairs for joint in pair]
         if len(set(paired)) != len(paired):
-            raise PosekitError("A keypoint is in more than one flip pair. Each can have one partner.")
+            raise PosekitError("A keypoint is in more than one flip pair.", "Each can have one partner.")
         if len(self.parents) != count or len(self.parse_order) != count:
             raise PosekitError("The skeleton's parents must form a tree that reaches every keypoint.")
 

@@ -9,6 +9,11 @@ _PEOPLE = re.compile(
     r"\b(person|people|human|man|men|woman|women|child|children|baby|infant|adult|pedestrian|player|athlete|"
     r"runner|swimmer|dancer|golfer|worker|patient|driver|student)s?\b"
 )
+_PLURALS = {
+    "person": "people", "people": "people", "child": "children", "man": "men", "woman": "women",
+    "mouse": "mice", "goose": "geese", "calf": "calves", "wolf": "wolves", "larva": "larvae",
+    "fish": "fish", "zebrafish": "zebrafish", "sheep": "sheep", "deer": "deer", "cattle": "cattle",
+}  # fmt: skip
 _HUMAN_JOINTS = re.compile(r"wrist|ankle|hand|heel")
 _ANIMAL_JOINTS = re.compile(r"tail|paw|snout|hoof|wing|beak|whisker|antenna|hind|hock|withers")
 
@@ -35,3 +40,15 @@ def describe_subjects(spec: ModelSpec) -> str:
     if shows_people(spec):
         return "people"
     return f"{spec.subject or 'subjects'!r} with the joints {', '.join(spec.skeleton.names[:3])}"
+
+
+def subject_nouns(subject: str | None) -> tuple[str, str]:
+    """Give what to call one subject and several, as in ("mouse", "mice")."""
+    one = subject or "subject"
+    if one.lower() in _PLURALS:
+        return one, _PLURALS[one.lower()]
+    if not one.isalpha() or one.endswith("s"):
+        return one, f"{one} instances"
+    if re.search("[^aeiou]y$", one):
+        return one, f"{one[:-1]}ies"
+    return one, one + ("es" if one.endswith(("x", "ch", "sh")) else "s")

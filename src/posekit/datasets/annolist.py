@@ -81,7 +81,7 @@ def _entry(entry: np.void) -> AnnolistEntry:
             if not np.isfinite(x + y):
                 continue
             if joint not in range(len(MPII)):
-                raise PosekitError(f"A point has the id {joint:g}. Number MPII's joints from 0 to 15.")
+                raise PosekitError(f"A point has the id {joint:g}.", "Number MPII's joints from 0 to 15.")
             xy[index, int(joint)] = x - 1, y - 1
             visibility[index, int(joint)] = 1 if _number(point, "is_visible") == 0 else 2
             scores[index, int(joint)] = _number(point, "score")

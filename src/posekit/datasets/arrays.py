@@ -41,7 +41,7 @@ def make_dataset(
     """
     if not isinstance(skeleton, Skeleton):
         raise PosekitError(
-            f"The skeleton is a {type(skeleton).__name__}. Make one with Skeleton.create(names)."
+            f"The skeleton is a {type(skeleton).__name__}.", "Make one with Skeleton.create(names)."
         )
     reading = Reading(Path(name), format="arrays")
     builder = DatasetBuilder(reading, skeleton, everyone_labelled=not bystanders)
@@ -49,7 +49,7 @@ def make_dataset(
         if photos is None:
             continue
         if not isinstance(photos, Mapping) or not all(isinstance(path, str | os.PathLike) for path in photos):
-            raise PosekitError(f"`{split}` is no dict of photos. Map each photo's path to its keypoints.")
+            raise PosekitError(f"`{split}` is no dict of photos.", "Map each photo's path to its keypoints.")
         for path, labels in photos.items():
             file = Path(path).expanduser().absolute()
             with reading.noting_faults(file):
@@ -70,16 +70,16 @@ def _checked(labels: Any, joints: int) -> tuple[Array, Array]:
         keypoints = keypoints.reshape(0, joints, 3)
     if keypoints.shape[1:] != (joints, 3):
         raise PosekitError(
-            f"Its keypoints have the shape {keypoints.shape}. "
-            f"Give (subjects, {joints}, 3), with x, y and visibility for each keypoint."
+            f"Its keypoints have the shape {keypoints.shape}.",
+            f"Give (subjects, {joints}, 3), with x, y and visibility for each keypoint.",
         )
     boxes = np.asarray(labels[1], np.float64) if has_boxes else np.zeros((len(keypoints), 4))
     if not boxes.size:
         boxes = boxes.reshape(0, 4)
     if boxes.shape != (len(keypoints), 4):
         raise PosekitError(
-            f"Its boxes have the shape {boxes.shape}. Give ({len(keypoints)}, 4), one a subject."
+            f"Its boxes have the shape {boxes.shape}.", f"Give ({len(keypoints)}, 4), one a subject."
         )
     if (boxes[:, 2:] < boxes[:, :2]).any():
-        raise PosekitError("A box ends before it starts. Give x1, y1, x2, y2, not a width and a height.")
+        raise PosekitError("A box ends before it starts.", "Give x1, y1, x2, y2, not a width and a height.")
     return keypoints, boxes

@@ -77,8 +77,8 @@ class DatasetBuilder:
         joints = len(self.skeleton)
         if len(points) != 3 * joints:
             raise PosekitError(
-                f"It has {len(points)} keypoint values, and {joints} keypoints need {3 * joints}. "
-                "Give x, y and visibility for each."
+                f"It has {len(points)} keypoint values, and {joints} keypoints need {3 * joints}.",
+                "Give x, y and visibility for each.",
             )
         try:
             row = self._row.pack(photo, *box, area, crowd, *points)

@@ -10,6 +10,8 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
+from posekit.core.files import replacing
 
 WORTH_KEEPING = 50
 """Fewer photos than this are read again in a moment."""
@@ -34,9 +36,8 @@ def remembered(measure: Callable[[Sequence[str]], Array], files: Sequence[str]) 
     with suppress(OSError, ValueError, EOFError):
         return np.load(kept)
     result = measure(files)
-    with suppress(OSError):
+    with suppress(OSError, PosekitError):
         kept.parent.mkdir(parents=True, exist_ok=True)
-        draft = kept.with_suffix(f".{os.getpid()}.npy")
-        np.save(draft, result)
-        draft.replace(kept)
+        with replacing(kept, shared=True) as draft:
+            np.save(draft, result)
     return result

@@ -81,7 +81,7 @@ def _flat(keypoints: Sequence[Any]) -> Sequence[Any]:
         return keypoints
     if any(len(point) != 3 for point in keypoints):
         raise PosekitError(
-            "One of its keypoints does not have three values. Write each as [x, y, visibility]."
+            "One of its keypoints does not have three values.", "Write each as [x, y, visibility]."
         )
     return [value for point in keypoints for value in point]
 
@@ -105,7 +105,7 @@ def _chosen_categories(reading: Reading, file: Path, document: Entry) -> list[En
             names = numbered_names(len(points) if is_nested else len(points) // 3)
             categories[key] = declared.get(key, {"id": category_id}) | {"keypoints": names}
     if not categories:
-        raise PosekitError("The annotations' categories are not in `categories`. List them there.")
+        raise PosekitError("The annotations' categories are not in `categories`.", "List them there.")
     # The boxes of a category without points would become regions in which mistakes cost nothing.
     if reading.category is None and with_points & categories.keys():
         categories = {key: category for key, category in categories.items() if key in with_points}
@@ -117,7 +117,7 @@ def _chosen_categories(reading: Reading, file: Path, document: Entry) -> list[En
 
 def _skeleton(reading: Reading, category: Entry) -> Skeleton:
     if not isinstance(category["keypoints"], list):
-        raise PosekitError("A category's `keypoints` is not a list. List the keypoints' names there.")
+        raise PosekitError("A category's `keypoints` is not a list.", "List the keypoints' names there.")
     names = [str(name) for name in category["keypoints"]]
     edges = [[int(joint) for joint in edge] for edge in category.get("skeleton") or ()]
     first = 0 if any(0 in edge for edge in edges) else 1
@@ -137,8 +137,8 @@ def _joint_order(own: Skeleton, shared: Skeleton) -> list[int] | None:
     if sorted(order) != list(range(len(own))):
         differing = ", ".join(sorted(set(own.names) ^ set(shared.names)))
         raise PosekitError(
-            f"It differs from the other label files in the keypoints {differing}. "
-            "Export them with one skeleton."
+            f"It differs from the other label files in the keypoints {differing}.",
+            "Export them with one skeleton.",
         )
     return order
 
@@ -158,7 +158,7 @@ def _add_photos(builder: DatasetBuilder, file: Path, document: Entry, model_labe
                     PhotoEntry(name, file, split, photo_id, size, status)
                 )
             elif builder.entries[photos[str(photo_id)]].name != name:
-                raise PosekitError(f"The id {photo_id!r} belongs to another photo too. Give each its own.")
+                raise PosekitError(f"The id {photo_id!r} belongs to another photo too.", "Give each its own.")
         except MALFORMED as error:
             builder.reading.faults.append(Fault.of(file, error, f"images[{position}]"))
     return photos
@@ -168,7 +168,7 @@ def _status(image: Entry, name: str, model_labelled: bool) -> Status:
     is_frame = CVAT_FRAME.search(name) is not None
     labelled = image.get("labelled", image.get("is_labeled"))  # the second is PoseTrack's
     if labelled not in (None, True, False):
-        raise PosekitError(f"Its `labelled` is {labelled!r}. Write true or false.")
+        raise PosekitError(f"Its `labelled` is {labelled!r}.", "Write true or false.")
     if labelled is not None:
         return Status.DONE if labelled else Status.NOT_DONE
     if model_labelled:
@@ -194,10 +194,10 @@ def _add_subjects(
                 builder.entries[photo].status = Status.DONE  # somebody looked at it, whatever they found
             if (category := str(entry.get("category_id", categories[0]["id"]))) not in wanted:
                 if declared and category not in declared and entry.get("keypoints"):
-                    raise PosekitError(f"Its category {category} is not in `categories`. List it there.")
+                    raise PosekitError(f"Its category {category} is not in `categories`.", "List it there.")
             elif photo is None:
                 raise PosekitError(
-                    f"No photo has its image_id {entry['image_id']!r}. Add the photo to `images`."
+                    f"No photo has its image_id {entry['image_id']!r}.", "Add the photo to `images`."
                 )
             elif entry.get("keypoints") or any(map(float, entry.get("bbox") or ())):
                 _add_subject(builder, photo, entry, joint_order)
@@ -227,7 +227,9 @@ def _add_subject(builder: DatasetBuilder, photo: int, entry: Entry, joint_order:
     if not isinstance(unsure, list) or not all(
         type(joint) is int and 0 <= joint < joints for joint in unsure
     ):
-        raise PosekitError(f"Its `unsure` is not a list of keypoints. Give indices from 0 to {joints - 1}.")
+        raise PosekitError(
+            "Its `unsure` is not a list of keypoints.", f"Give indices from 0 to {joints - 1}."
+        )
     if joint_order is not None and len(points) == 3 * joints:
         points = [value for joint in joint_order for value in points[3 * joint : 3 * joint + 3]]
         unsure = [joint_order.index(joint) for joint in unsure]

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -35,7 +36,7 @@ def read_cvat(reading: Reading, documents: dict[Path, Element]) -> Dataset:
             for label, skeleton in _declared_skeletons(documents[file], used).items():
                 if set(skeletons.setdefault(label, skeleton).names) != set(skeleton.names):
                     raise PosekitError(
-                        f"Its skeleton {label!r} is not that of the other files. Export one project."
+                        f"Its skeleton {label!r} is not that of the other files.", "Export one project."
                     )
             photos += own
 
@@ -53,7 +54,13 @@ def read_cvat(reading: Reading, documents: dict[Path, Element]) -> Dataset:
         reading.raise_errors()
         cause = "It has no skeletons and no points, so no keypoints."
         raise refusal(source, cause, "Label with CVAT's skeleton tool.")
-    return build_from_subjects(reading, source, labelled, skeletons)
+    dataset = build_from_subjects(reading, source, labelled, skeletons)
+    # CVAT marks a shape as "semi-auto" once somebody has touched it.
+    if {shape.get("source") for root in documents.values() for shape in root.iter("skeleton")} == {"auto"}:
+        note = "A model made these labels and nobody has changed any, so they may hold its mistakes."
+        reading.notes.append(note)
+        return replace(dataset, model_labelled=True)
+    return dataset
 
 
 def _tagged(photo: Photo, tag: str) -> list[Shape]:
@@ -97,7 +104,7 @@ def _edges(drawing: str, names: list[str]) -> list[tuple[int, int]]:
     try:
         shapes = list(ElementTree.fromstring(f"<svg>{drawing}</svg>").iter())
     except ElementTree.ParseError as error:
-        raise PosekitError(f"The skeleton's <svg> is damaged: {error}. Export the labels again.") from None
+        raise PosekitError(f"The skeleton's <svg> is damaged: {error}.", "Export the labels again.") from None
     joints = {
         shape.get("data-node-id"): names.index(shape.get("data-label-name"))
         for shape in shapes
@@ -134,7 +141,7 @@ def _skeleton_points(element: Element, skeleton: Skeleton | None) -> dict[str, t
     for point in element.iterfind("points"):
         name = tidy_name(point.attrib["label"])
         if skeleton and name not in skeleton.names:
-            raise PosekitError(f"The point {name!r} is not in its skeleton. Export the labels again.")
+            raise PosekitError(f"The point {name!r} is not in its skeleton.", "Export the labels again.")
         if "1" in (element.get("outside"), point.get("outside")):
             points[name] = UNLABELLED
         else:

@@ -140,10 +140,10 @@ def _table(file: Path) -> _Table:
             individual = header["individuals"][column] if "individuals" in header else ""
             part = tidy_name(header["bodyparts"][column])
             if columns[individual][part].setdefault(axis, column) != column:
-                raise PosekitError(f"It has two {axis} columns for {part!r}. Remove one.")
+                raise PosekitError(f"It has two {axis} columns for {part!r}.", "Remove one.")
     for part, axes in (item for parts in columns.values() for item in parts.items()):
         if len(axes) != 2:
-            raise PosekitError(f"The body part {part!r} lacks its x or y column. Save the labels again.")
+            raise PosekitError(f"The body part {part!r} lacks its x or y column.", "Save the labels again.")
     used = [column for parts in columns.values() for axes in parts.values() for column in axes.values()]
     return _Table(file, columns, min(used), max(used) + 1, rows)
 
@@ -197,7 +197,9 @@ def _entry(reading: Reading, table: _Table, cells: list[str]) -> PhotoEntry:
 
 def _subjects(table: _Table, cells: list[str], category: str, parts: list[str]) -> list[Subject]:
     if len(cells) < table.width or any(cells[table.width + 1 :]):
-        raise PosekitError(f"It has {len(cells)} cells, and the header {table.width}. Save the labels again.")
+        raise PosekitError(
+            f"It has {len(cells)} cells, and the header {table.width}.", "Save the labels again."
+        )
     subjects = []
     for individual, columns in table.columns.items():
         if (individual == UNIQUE) != (category == UNIQUE):
@@ -217,4 +219,4 @@ def _number(cell: str) -> float:
         # No coordinate has a thousands separator, so a comma is a decimal one.
         return float(cell.replace(",", ".")) if cell else math.nan
     except ValueError:
-        raise PosekitError(f"{cell[:40]!r} is not a number. Correct the cell, or empty it.") from None
+        raise PosekitError(f"{cell[:40]!r} is not a number.", "Correct the cell, or empty it.") from None

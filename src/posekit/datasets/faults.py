@@ -23,11 +23,10 @@ class Fault:
 
     @classmethod
     def of(cls, file: object, error: Exception, place: str = "") -> "Fault":
-        """Describes one of `MALFORMED`. A PosekitError's last sentence is its fix."""
+        """Describes one of `MALFORMED`."""
         fix = "Correct it, or export the labels again."
         if isinstance(error, PosekitError):
-            cause, _, last = str(error).rpartition(". ")
-            cause, fix = (f"{cause}.", last) if cause else (last, fix)
+            cause, fix = error.cause, error.fix or fix
         elif isinstance(error, KeyError):
             cause = f"The field {error} is missing."
         else:
@@ -42,8 +41,8 @@ class Fault:
 
 class DataError(PosekitError):
     def __init__(self, *faults: Fault) -> None:
-        super().__init__(*faults)
-        self.faults = faults
+        super().__init__(faults[0].cause, faults[0].fix)
+        self.args = self.faults = faults
 
     def __str__(self) -> str:
         if len(self.faults) == 1:

@@ -69,7 +69,7 @@ def scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Pixels, list[Stic
 
 def write_figures(folder: Path, train: int = 1000, val: int = 100, seed: int = 0, side: int = SIDE) -> Path:
     if folder.exists() and any(folder.iterdir()):
-        raise PosekitError(f"{folder} is not empty. Name a new folder for the figures.")
+        raise PosekitError(f"{folder} is not empty.", "Name a new folder for the figures.")
     (folder / "annotations").mkdir(parents=True)
     edges = [[a + 1, b + 1] for a, b in COCO.edges]
     category = {"id": 1, "name": "person", "keypoints": COCO.names, "skeleton": edges}

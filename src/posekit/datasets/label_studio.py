@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -35,21 +36,27 @@ def is_label_studio(document: Any) -> bool:
 
 def read_label_studio(reading: Reading, documents: dict[Path, Any]) -> Dataset:
     reading.format = "label-studio"
-    drawings, has_predictions = [], False
-    for file in reading.in_split_order(list(documents)):
-        for position, task in enumerate(_tasks(documents[file])):
+    tasks = {file: _tasks(documents[file]) for file in reading.in_split_order(list(documents))}
+    entries = [task for own in tasks.values() for task in own if isinstance(task, dict)]
+    # Once anybody has begun to label, a prediction that they have not accepted is no label.
+    model_labelled = not any(task.get("annotations") for task in entries) and any(
+        task.get("predictions") for task in entries
+    )
+    if model_labelled:
+        reading.notes.append("No task has been submitted, so these labels are a model's predictions.")
+    drawings = []
+    for file, own in tasks.items():
+        for position, task in enumerate(own):
             place = f"task {task.get('id', position) if isinstance(task, dict) else position}"
             with reading.noting_faults(file, place):
-                drawings.append(_drawing(reading, file, place, task))
-                has_predictions |= bool(task.get("predictions"))
+                labelled = task | {"annotations": task.get("predictions")} if model_labelled else task
+                drawings.append(_drawing(reading, file, place, labelled))
     source = next(iter(documents))
     if not any(isinstance(shape, Point) for drawing in drawings for shape in drawing.shapes):
         reading.raise_errors()
-        if has_predictions:
-            cause = "Its tasks hold a model's predictions, but no annotations with keypoints."
-            raise refusal(source, cause, "Import it into Label Studio, submit the tasks, and export as JSON.")
         raise refusal(source, "It has no keypoints.", "Label with KeyPointLabels, and export as JSON.")
-    return build_from_subjects(reading, source, subjects_from_shapes(reading, drawings), {}, relative=True)
+    dataset = build_from_subjects(reading, source, subjects_from_shapes(reading, drawings), {}, relative=True)
+    return replace(dataset, model_labelled=model_labelled)
 
 
 def _tasks(document: Any) -> list[Any]:
@@ -126,7 +133,7 @@ def _photo_name(data: Entry) -> str:
             if stem_and_suffix(name)[1] in PHOTO_SUFFIXES:
                 # An upload's folder is only the project's number.
                 return name.rpartition("/")[2] if name.startswith("/data/upload/") else name
-    raise PosekitError("Its `data` names no photo. Export a project whose tasks are photo files.")
+    raise PosekitError("Its `data` names no photo.", "Export a project whose tasks are photo files.")
 
 
 def _corners(value: Entry) -> tuple[float, ...]:

@@ -46,11 +46,11 @@ def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) ->
                 xy, labelled = _hrnet_joints(entry)
                 head_size, (x, y) = HEAD_SIZE_PER_SCALE * float(entry["scale"]), map(float, entry["center"])
                 if not np.isfinite(head_size + x + y):
-                    raise PosekitError("Its `scale` or `center` is not a number. Use HRNet's own file.")
+                    raise PosekitError("Its `scale` or `center` is not a number.", "Use HRNet's own file.")
                 extras = {"head_sizes": head_size, "centres": (x - 1, y - 1), "single": True}
                 if (name := entry["image"]) not in photos:
                     if not isinstance(name, str):
-                        raise PosekitError("Its `image` is not a name. Use HRNet's own file.")
+                        raise PosekitError("Its `image` is not a name.", "Use HRNet's own file.")
                     photos[name] = builder.add_photo(PhotoEntry(name, file, split))
                 points = np.column_stack([xy, 2 * labelled]).ravel().tolist()
                 builder.add_subject(photos[name], points, extras=extras)
@@ -62,7 +62,7 @@ def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) ->
 def _hrnet_joints(entry: dict[str, Any]) -> tuple[Array, Array]:
     xy, labelled = np.array(entry["joints"], np.float64) - 1, np.array(entry["joints_vis"], np.float64) > 0
     if xy.shape != (len(MPII), 2) or labelled.shape != (len(MPII),):
-        raise PosekitError("Its joints are not MPII's. Give 16 `joints` as [x, y], and 16 `joints_vis`.")
+        raise PosekitError("Its joints are not MPII's.", "Give 16 `joints` as [x, y], and 16 `joints_vis`.")
     return xy, labelled
 
 

@@ -46,7 +46,8 @@ def photos_of_results(path: Path, rows: Sequence[Row], truth: Split) -> Array:
         if len(namesakes) > 1 and with_id not in namesakes:
             raise PosekitError(
                 f"{path} has a result for {row['file_name']!r}, and the truth has several such photos: "
-                f"{examples([files[photo] for photo in namesakes])}. Predict on the folder above them."
+                f"{examples([files[photo] for photo in namesakes])}.",
+                "Predict on the folder above them.",
             )
         return with_id if len(namesakes) > 1 else next(iter(namesakes), STRANGER)
 
@@ -66,11 +67,11 @@ def _photos_by_frame(path: Path, rows: Sequence[Row], truth: Split) -> Array:
     fix = "Predict on the truth's photos instead."
     if any(frame.number is None for frame in frames):
         raise PosekitError(
-            f"{path} is of a video, but the truth's photos have no frame numbers in their names. {fix}"
+            f"{path} is of a video, but the truth's photos have no frame numbers in their names.", f"{fix}"
         )
     if len(clips) > 1 or len(photo_of_frame) < len(frames):
         raise PosekitError(
-            f"{path} is of one video, but the truth has frames of several: {examples(clips)}. {fix}"
+            f"{path} is of one video, but the truth has frames of several: {examples(clips)}.", f"{fix}"
         )
     if _may_count_from_1(frames, truth):
         warnings.warn(
@@ -80,7 +81,7 @@ def _photos_by_frame(path: Path, rows: Sequence[Row], truth: Split) -> Array:
         )
     photos = np.array([photo_of_frame.get(id_text(row["image_id"]), UNLABELLED) for row in rows], int)
     if (photos < 0).all():
-        raise PosekitError(f"{path} has no result for any frame of the truth. Check --truth and --split.")
+        raise PosekitError(f"{path} has no result for any frame of the truth.", "Check --truth and --split.")
     return photos
 
 

@@ -145,7 +145,7 @@ def _groups(shapes: list[Point | Box], in_order: bool) -> list[_Group]:
         owners = boxes_of_group.get(key, [])
         if len(owners) > 1:
             raise PosekitError(
-                f"The group {key} has {len(owners)} rectangles. Give each subject its own group."
+                f"The group {key} has {len(owners)} rectangles.", "Give each subject its own group."
             )
         owners = owners or [
             group
@@ -177,7 +177,7 @@ def _owner(point: Point, position: int | None, boxed: list[_Group]) -> _Group:
             if group.box.holds(point, _NEAR) or (len(boxed) == 1 and group.box.corners == NO_BOX)
         ]
     if not owners:
-        raise PosekitError(f"The point {point.label!r} belongs to no rectangle. {_JOIN_THEM}")
+        raise PosekitError(f"The point {point.label!r} belongs to no rectangle.", f"{_JOIN_THEM}")
     if len(owners) > 1 and position is not None:
         # A subject's rectangle is drawn right before its points, or right after them.
         if boxed[0].position == 0:
@@ -187,8 +187,8 @@ def _owner(point: Point, position: int | None, boxed: list[_Group]) -> _Group:
         owners = [group for group in neighbour if group in owners]
     if len(owners) != 1:
         raise PosekitError(
-            f"Nothing says whose point {point.label!r} is, since rectangles overlap there. "
-            "Group each subject's points with its rectangle."
+            f"Nothing says whose point {point.label!r} is, since rectangles overlap there.",
+            "Group each subject's points with its rectangle.",
         )
     return owners[0]
 
@@ -198,8 +198,8 @@ def _named(group: _Group) -> Subject:
     for point in group.points:
         if point.label in subject.points:
             raise PosekitError(
-                f"One subject has the point {point.label!r} twice. "
-                "Delete one, or, for two subjects, group each one's points with a rectangle of its own."
+                f"One subject has the point {point.label!r} twice.",
+                "Delete one, or, for two subjects, group each one's points with a rectangle of its own.",
             )
         subject.points[point.label] = (point.x, point.y, point.visibility)
     return subject
@@ -210,7 +210,8 @@ def _numbered(group: _Group, counts: dict[str, int]) -> Subject:
     if group.points and len(group.points) != counts[group.label]:
         raise PosekitError(
             f"One subject has {len(group.points)} points and most have {counts[group.label]}, so their order "
-            "can't tell which is which. Give each subject all its points, and a rectangle."
+            "can't tell which is which.",
+            "Give each subject all its points, and a rectangle.",
         )
     for name, point in zip(numbered_names(len(group.points)), group.points, strict=False):
         subject.points[name] = (point.x, point.y, point.visibility)

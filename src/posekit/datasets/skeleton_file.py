@@ -39,17 +39,17 @@ def _read(file: Path) -> Settings:
         return {"names": str(file)}
     document = read_yaml(file) or {}
     if not isinstance(document, dict):
-        raise PosekitError(f"It has no keys. Use any of {', '.join(KEYS)}.")
+        raise PosekitError("It has no keys.", f"Use any of {', '.join(KEYS)}.")
     known_keys = {spelling_key(key): key for key in KEYS}
     settings = {}
     for key, value in document.items():
         if spelling_key(key) not in known_keys:
-            raise PosekitError(f"The key {key!r} is unknown. Use any of {', '.join(KEYS)}.")
+            raise PosekitError(f"The key {key!r} is unknown.", f"Use any of {', '.join(KEYS)}.")
         settings[known_keys[spelling_key(key)]] = value
     if settings.get("unlabelled_photos", "skip") not in ("empty", "skip"):
-        raise PosekitError("`unlabelled_photos` has an unknown value. Write empty or skip.")
+        raise PosekitError("`unlabelled_photos` has an unknown value.", "Write empty or skip.")
     if "subject" in settings and not (isinstance(settings["subject"], str) and settings["subject"].strip()):
-        raise PosekitError("`subject` is not a name. Write what is labelled, as in `subject: mouse`.")
+        raise PosekitError("`subject` is not a name.", "Write what is labelled, as in `subject: mouse`.")
     return settings
 
 
@@ -78,14 +78,14 @@ def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
     is_list_of_names = isinstance(given, list) and all(isinstance(name, str) for name in given)
     if not is_list_of_names or len(given) != len(found):
         raise PosekitError(
-            f"`names` does not fit the data. List a name for each of its {len(found)} keypoints."
+            "`names` does not fit the data.", f"List a name for each of its {len(found)} keypoints."
         )
     given = [tidy_name(name) for name in given]
     moved = _moved(given, found)
     if moved and sorted(positions_by_name(given, found.names)) != list(range(len(found))):
         raise PosekitError(
-            f"`names` gives {moved[0]!r} to another point than the data does. "
-            f"To rename, follow the data's order: {', '.join(found.names)}."
+            f"`names` gives {moved[0]!r} to another point than the data does.",
+            f"To rename, follow the data's order: {', '.join(found.names)}.",
         )
     return tuple(given)
 
@@ -119,20 +119,22 @@ def _reordered(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
 def _overridden(base: Skeleton, settings: Settings) -> Skeleton:
     def joint(reference: Any) -> int:
         if not isinstance(reference, str):
-            raise PosekitError("A list stands where a keypoint belongs. Write a pair as [name, name].")
+            raise PosekitError("A list stands where a keypoint belongs.", "Write a pair as [name, name].")
         reference = tidy_name(reference)
         (position,) = positions_by_name([reference], base.names)
         if position >= 0:
             return position
         if reference.isdecimal() and int(reference) < len(base):
             return int(reference)
-        raise PosekitError(f"There is no keypoint {reference!r}. Use one of {', '.join(base.names)}.")
+        raise PosekitError(f"There is no keypoint {reference!r}.", f"Use one of {', '.join(base.names)}.")
 
     def pairs(key: str, default: Any) -> Any:
         if key not in settings:
             return default
         if not all(isinstance(pair, list) and len(pair) == 2 for pair in settings[key]):
-            raise PosekitError(f"`{key}` is not a list of pairs. Write it as [[name, name], [name, name]].")
+            raise PosekitError(
+                f"`{key}` is not a list of pairs.", "Write it as [[name, name], [name, name]]."
+            )
         return [(joint(first), joint(second)) for first, second in settings[key]]
 
     sigmas = settings.get("sigmas", base.sigmas)

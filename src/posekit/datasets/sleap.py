@@ -1,7 +1,6 @@
 """Reads SLEAP's .slp files through sleap-io. Their frames are extracted into the cache folder."""
 
 import hashlib
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from posekit.core.errors import PosekitError
+from posekit.core.files import replacing
 from posekit.core.joint_names import names_without_partner, pairs_from_names
 from posekit.core.skeleton import Skeleton
 from posekit.datasets.cache import cache_folder
@@ -37,7 +37,7 @@ def read_sleap(reading: Reading, files: Sequence[Path]) -> Dataset:
         import sleap_io
     except ImportError:
         cause = "It is a SLEAP file, which needs the package sleap-io."
-        raise refusal(files[0], cause, "Run: pip install 'posekit[sleap]'") from None
+        raise refusal(files[0], cause, "Run: pip install '.[sleap]'") from None
 
     photos: list[LabelledPhoto] = []
     skeletons: dict[str, Skeleton] = {}
@@ -74,7 +74,9 @@ def _categories(stored: Sequence[Any], skeletons: dict[str, Skeleton]) -> dict[i
         category = own.name if is_named or len(stored) > 1 else ""
         skeleton = _skeleton(own)
         if set(skeletons.setdefault(category, skeleton).names) != set(skeleton.names):
-            raise PosekitError("Its skeletons differ, but have one name. Rename one, or merge them in SLEAP.")
+            raise PosekitError(
+                "Its skeletons differ, but have one name.", "Rename one, or merge them in SLEAP."
+            )
         categories[id(own)] = category
     return categories
 
@@ -172,12 +174,12 @@ def _video_file(reading: Reading, file: Path, stored: str) -> Path:
         ending = "/" + "/".join(parts[start:])
         fitting = [path for path in namesakes if folded(str(path)).endswith(ending)]
         if len(fitting) > 1:
-            raise PosekitError(f"The video {stored!r} could be {examples(fitting)}. Relink it in SLEAP.")
+            raise PosekitError(f"The video {stored!r} could be {examples(fitting)}.", "Relink it in SLEAP.")
         if fitting:
             reading.notes.append(f"The video {stored!r} is not there, so {fitting[0]} is read in its place.")
             return fitting[0]
     raise PosekitError(
-        f"The video {stored!r} is missing. Put it beside the labels, or export a package with its frames."
+        f"The video {stored!r} is missing.", "Put it beside the labels, or export a package with its frames."
     )
 
 
@@ -203,9 +205,8 @@ def _extracted(video: Any, source: Path, clip: str, numbers: list[int]) -> list[
             with parsing(source, f"a video with a frame {number}", _MAX_BYTES):
                 pixels = np.atleast_3d(video[number])
             check_size(pixels.shape[1], pixels.shape[0], source)
-            draft = photo.with_suffix(f".{os.getpid()}.png")
-            write_photo(draft, np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3])
-            draft.replace(photo)
+            with replacing(photo, shared=True) as draft:
+                write_photo(draft, np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3])
     finally:
         video.close()
     return photos

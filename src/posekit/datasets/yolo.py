@@ -77,7 +77,7 @@ def read_yolo(reading: Reading, file: Path | None, settings: dict[str, Any]) -> 
     names = classes[chosen[0]][1]
     # CVAT pads a class with fewer keypoints than the others with zeros.
     if len(names) > joints or any(used_joints[key][len(names) :].any() for key in chosen):
-        raise PosekitError(f"`kpt_names` does not fit `kpt_shape`. List {joints} names for each class.")
+        raise PosekitError("`kpt_names` does not fit `kpt_shape`.", f"List {joints} names for each class.")
     builder = DatasetBuilder(reading, _skeleton(settings, joints, names), relative=True)
     for entry in entries:
         builder.add_photo(entry)
@@ -134,7 +134,7 @@ def _by_class(entries: Any) -> dict[str, Any]:
 
 def _skeleton(settings: dict[str, Any], joints: int, names: Any) -> Skeleton:
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise PosekitError(f"`kpt_names` does not fit `kpt_shape`. List {joints} names for each class.")
+        raise PosekitError("`kpt_names` does not fit `kpt_shape`.", f"List {joints} names for each class.")
     if len(names) < joints:  # `flip_idx` and the sigmas are those of the class with the most keypoints
         return skeleton_named(names)
     pairs = _flip_pairs(settings["flip_idx"], joints) if settings.get("flip_idx") else None
@@ -153,13 +153,13 @@ def _flip_pairs(flip_idx: list[Any], joints: int) -> list[tuple[int, int]]:
     partners = [int(entry) for entry in flip_idx]
     if len(partners) != joints:
         raise PosekitError(
-            f"`flip_idx` has {len(partners)} entries. Give one for each of the {joints} keypoints."
+            f"`flip_idx` has {len(partners)} entries.", f"Give one for each of the {joints} keypoints."
         )
     for joint, partner in enumerate(partners):
         if partner not in range(joints) or partners[partner] != joint:
             raise PosekitError(
-                f"flip_idx[{joint}] is {partner}, but flip_idx[{partner}] is not {joint}. "
-                "Make the two keypoints of a pair name each other."
+                f"flip_idx[{joint}] is {partner}, but flip_idx[{partner}] is not {joint}.",
+                "Make the two keypoints of a pair name each other.",
             )
     return [(joint, partner) for joint, partner in enumerate(partners) if joint < partner]
 
@@ -200,7 +200,8 @@ def _row(photo: int, row: list[str], joints: int, values: int) -> _Row:
     if len(row) != 5 + joints * values:
         raise PosekitError(
             f"The row has {len(row)} values, and a class, a box and {joints} keypoints need "
-            f"{5 + joints * values}. Complete the row, or correct `kpt_shape`."
+            f"{5 + joints * values}.",
+            "Complete the row, or correct `kpt_shape`.",
         )
     numbers = np.array(row, dtype=np.float64)
     points = numbers[5:].reshape(joints, values)
@@ -209,6 +210,8 @@ def _row(photo: int, row: list[str], joints: int, values: int) -> _Row:
         points = np.column_stack([points, 2 * is_labelled])
     category, x, y, width, height = numbers[:5].tolist()
     if max(x, y, width, height) > _FARTHEST or (points[points[:, 2] > 0, :2] > _FARTHEST).any():
-        raise PosekitError("Its coordinates look like pixels. Divide them by the photo's width and height.")
+        raise PosekitError(
+            "Its coordinates look like pixels.", "Divide them by the photo's width and height."
+        )
     box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
     return _Row(photo, str(int(category)), box, points)

@@ -6,6 +6,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
+from posekit.core.subjects import subject_nouns
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.subsets import select_photos
 
@@ -39,7 +40,7 @@ def cases_of(split: Split, metric: str) -> Split:
 
 def describe_cases(dataset: Dataset, split_name: str, cases: Split, metric: str) -> str:
     photos = len(np.unique(cases.photo_ids))
-    people = f"{cases.posed.sum()} people"
+    people = f"{cases.posed.sum()} {subject_nouns(dataset.subject)[1]}"
     counts = f"{len(cases)} groups, {people}" if metric == "mpii-ap" else people
     pooled = f", {len(dataset.category_ids)} categories pooled" if len(dataset.category_ids) > 1 else ""
     return f"{_title(dataset, split_name, cases)} ({photos} photos, {counts}{pooled})"

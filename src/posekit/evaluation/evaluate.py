@@ -79,7 +79,13 @@ def write_results(
     with create("report", ".html") as report:
         title, threshold = f"{names} on {evaluation.dataset.name}", evaluation.estimator.default_threshold
         write_error_report(
-            report.draft, title, score, evaluation.cases, evaluation.predictions(results), threshold
+            report.draft,
+            title,
+            score,
+            evaluation.cases,
+            evaluation.predictions(results),
+            threshold,
+            evaluation.dataset.subject,
         )
     return [result.path, submission.path, report.path]
 

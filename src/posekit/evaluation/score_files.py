@@ -1,5 +1,6 @@
 """Scoring a file of predictions, whichever tool wrote it."""
 
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from posekit.core.errors import PosekitError
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.label_files import read_mat
 from posekit.datasets.load import load_dataset
+from posekit.datasets.notes import skeleton_notes
 from posekit.evaluation import mpii_files
 from posekit.evaluation.cases import MPII_METRICS, cases_of, choose_split, describe_cases
 from posekit.evaluation.coco_results import Categories, read_coco_results
@@ -41,6 +43,8 @@ def score_file(
     labels = _toolkit_truth(Path(truth), metric)
     if labels is None:
         dataset = load_dataset(truth, category, skeleton_file, bystanders, needs_photos=False)
+        for note in [note for note in dataset.notes if note not in skeleton_notes(dataset.skeleton)]:
+            warnings.warn(note, stacklevel=2)
         if metric is None and dataset.metric in MPII_METRICS and _is_mat(path):
             metric = "pckh" if annolist is None else "mpii-ap"
         labels = _dataset_truth(dataset, split, metric or dataset.metric)

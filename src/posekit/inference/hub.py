@@ -6,6 +6,7 @@ Only safetensors weights and the architectures that `transformers` ships are loa
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -192,7 +193,7 @@ def _load(kind: str, model: Model, **options: Any) -> Any:
         options["use_kernels"] = False  # they would be downloaded and run
     try:
         return getattr(transformers, kind).from_pretrained(
-            os.path.expanduser(name.removeprefix(HUB_PREFIX)),
+            name.removeprefix(HUB_PREFIX) if name.startswith(HUB_PREFIX) else Path(name).expanduser(),
             trust_remote_code=False,
             **options,
         )

@@ -52,7 +52,7 @@ class Draft:
 
     @property
     def posed(self) -> Array:
-        return self.visibility.any(axis=1)
+        return self.visibility.sum(axis=1) > 0
 
     def to_lists(self) -> list[Any]:
         return [values.tolist() for values in self._arrays()]

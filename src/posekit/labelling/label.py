@@ -76,7 +76,7 @@ def label(
     pictures = _pictures(locations, folder.root, estimator if complete else None, pick, on_error)
     origin = origin_of("label", *locations, pick, complete, boxes and Path(boxes))
     known = None if boxes is None else KnownBoxes(Path(boxes), subject)
-    drafts = estimator and _Drafts(Drafter(estimator), known, folder.root, origin)
+    drafts = None if estimator is None else _Drafts(Drafter(estimator), known, folder.root, origin)
 
     chosen = None
     if pick is not None:
@@ -96,12 +96,14 @@ def label(
 
     photos = []
     wanted = (picture for picture in pictures() if chosen is None or picture.name in chosen)
-    for picture in with_progress(wanted, "Labelling", chosen and len(chosen)):
+    for picture in with_progress(wanted, "Labelling", len(chosen) if chosen else None):
         try:
-            draft = drafts and drafts.of(picture)
-            photos.append(LabelledPhoto(*picture.save(folder, FORMATS[format].photo_folder), draft))
-        except _Unreadable as error:
-            on_error(error.cause)
+            image = picture.read()
+        except PosekitError as error:
+            on_error(error)
+            continue
+        draft = drafts.of(picture, image) if drafts else None
+        photos.append(LabelledPhoto(*picture.save(image, folder, FORMATS[format].photo_folder), draft))
     if not photos:
         raise PosekitError("There is no picture to label.")
     result = Labelled(
@@ -119,20 +121,8 @@ def label(
     return result
 
 
-class _Unreadable(Exception):
-    def __init__(self, cause: PosekitError) -> None:
-        self.cause = cause
-
-
-def _pixels(picture: Picture) -> Pixels:
-    try:
-        return picture.read()
-    except PosekitError as error:
-        raise _Unreadable(error) from error
-
-
 class _Drafts:
-    """Makes each picture's draft once. A journal keeps them, so that a stopped command goes on where it was."""
+    """Makes each picture's draft once. A journal keeps them, so that a stopped command resumes."""
 
     def __init__(self, drafter: Drafter, boxes: KnownBoxes | None, folder: Path, origin: str) -> None:
         self.drafter, self.boxes = drafter, boxes
@@ -145,11 +135,13 @@ class _Drafts:
                     name, stored = orjson.loads(line)
                     self._made[name] = Draft.from_lists(stored, len(drafter.skeleton))
 
-    def of(self, picture: Picture, image: Pixels | None = None) -> Draft:
-        status = picture.file.stat() if picture.file.exists() else None
-        key = f"{picture.name} {status and (status.st_size, status.st_mtime_ns)}"
+    def of(self, picture: Picture, image: Pixels) -> Draft:
+        status = picture.file.stat()
+        key = f"{picture.file} {picture.frame} {status.st_size} {status.st_mtime_ns}".encode(
+            errors="replace"
+        ).decode()
         if key not in self._made:
-            self._made[key] = draft = self._make(picture, _pixels(picture) if image is None else image)
+            self._made[key] = draft = self._make(picture, image)
             self.journal.parent.mkdir(parents=True, exist_ok=True)
             with self.journal.open("ab") as stream:
                 stream.write(b"\n" + orjson.dumps([key, draft.to_lists()]))
@@ -222,9 +214,9 @@ def _picked(
     videos: dict[Path, int] = {}
     for picture in with_progress(pictures, "Looking"):
         try:
-            image = _pixels(picture)
-        except _Unreadable as error:
-            on_error(error.cause)
+            image = picture.read()
+        except PosekitError as error:
+            on_error(error)
             continue
         names.append(picture.name)
         thumbnails.append(picking.thumbnail(image))

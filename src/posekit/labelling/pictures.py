@@ -33,20 +33,17 @@ class Picture:
     """Labels that it has already."""
     known_joints: Array | None = None
 
-    def save(self, folder: OutputFolder, below: str) -> tuple[str, tuple[int, int]]:
+    def save(self, image: Pixels, folder: OutputFolder, below: str) -> tuple[str, tuple[int, int]]:
         """Put it into the folder, and give its name under `below` and its size."""
         origin = origin_of("label", self.file, self.frame)
         as_it_is = self.frame is None and self.file.suffix.lower() in _SHOWN_AS_THEY_ARE
-        if as_it_is and (size := photo_size(self.file)).orientation == 1:
+        if as_it_is and photo_size(self.file).orientation == 1:
             with folder.create(f"{below}/{self.name}", self.file.suffix, origin) as output:
                 shutil.copyfile(self.file, output.draft)
-            width, height = size[:2]
         else:
-            image = self.read()
             with folder.create(f"{below}/{self.name}", ".png", origin) as output:
                 write_photo(output.draft, image)
-            height, width = image.shape[:2]
-        return output.path.relative_to(folder.root / below).as_posix(), (width, height)
+        return output.path.relative_to(folder.root / below).as_posix(), (image.shape[1], image.shape[0])
 
 
 def pictures_in(sources: Sequence[Source], frame_step: int, on_error: OnError) -> Iterator[Picture]:

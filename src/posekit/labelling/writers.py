@@ -44,7 +44,8 @@ class Format:
 
 
 def _coco_files(project: Project) -> dict[str, bytes]:
-    images, annotations = [], []
+    images = []
+    annotations: list[dict[str, Any]] = []
     for number, photo in enumerate(project.photos, start=1):
         width, height = photo.size
         image = {"id": number, "file_name": photo.name, "width": width, "height": height}
@@ -70,6 +71,7 @@ def _coco_rows(draft: Draft) -> Iterator[dict[str, Any]]:
             "bbox": np.round([*box[:2], *size], 3).tolist(),
             "area": round(AREA_PER_BOX * float(size.prod()), 1),
             "iscrowd": 0,
+            "segmentation": [],
         }
         extras = {
             "unsure": np.flatnonzero(unsure).tolist(),

@@ -21,8 +21,9 @@ from posekit.inference.model_files import Model, read_checkpoint
 from posekit.inference.onnx_file import SPEC_KEY
 from posekit.lightning.checkpoints import upgrade_checkpoint
 from posekit.lightning.cuda_graph import GraphedPass, Terms
+from posekit.lightning.depthwise import quick_depthwise
 from posekit.lightning.ema import EmaUpdate
-from posekit.lightning.initial_weights import FROM_CHECKPOINT, choose_start, starting_network, trained_size
+from posekit.lightning.initial_weights import starting_network
 from posekit.lightning.layers import restore_activations, unfuse_attention
 from posekit.lightning.optimizers import build_optimizer, freeze
 from posekit.lightning.options import OptimizerOptions, Schedule
@@ -30,6 +31,7 @@ from posekit.lightning.presets import preset_config
 from posekit.lightning.progress import ENDLESS_WARMUP_STEPS, progress_of
 from posekit.lightning.scoring import ScoringModule
 from posekit.lightning.specs import model_spec
+from posekit.lightning.start import FROM_CHECKPOINT, choose_start, trained_size
 from posekit.lightning.teacher import load_teacher
 from posekit.methods.network import PoseNetwork
 from posekit.methods.plugins import dotted_name, names_class
@@ -170,7 +172,7 @@ class PoseModule(ScoringModule):
             "criterion": None,
             "compile": False,
         }
-        arguments = _spec_arguments(spec) | unstored | changes | {"weights_only": True}
+        arguments: dict[str, Any] = _spec_arguments(spec) | unstored | changes | {"weights_only": True}
         return super().load_from_checkpoint(checkpoint_path, map_location, **arguments)
 
     @property
@@ -196,6 +198,10 @@ class PoseModule(ScoringModule):
             taught = [teacher(batch.image)[0] for teacher in self._teachers]
         return self.network.losses(batch, self.loss_options, *taught)
 
+    def _eager_pass(self, batch: Sample[Tensor]) -> Terms:
+        with quick_depthwise(self.device):
+            return self.losses(batch)
+
     def on_fit_start(self) -> None:
         data = self.data_module.data
         self.spec = replace(
@@ -214,7 +220,9 @@ class PoseModule(ScoringModule):
         # Not sooner: asking starts the loader, which must first know where a resumed run goes on.
         self._total_steps = self.trainer.estimated_stepping_batches
         self._update_ema = None if self.ema is None else EmaUpdate(self.ema, self.network)
-        self._training_pass = torch.compile(self.losses, dynamic=False) if self._compiles else self.losses
+        self._training_pass = (
+            torch.compile(self.losses, dynamic=False) if self._compiles else self._eager_pass
+        )
 
     def on_train_end(self) -> None:
         self._graphed, self._update_ema, self._training_pass = None, None, self.losses

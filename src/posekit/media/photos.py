@@ -85,8 +85,8 @@ def as_pixels(photo: Photo) -> Pixels:
         )
     if photo.dtype != np.uint8 or photo.ndim not in (2, 3) or photo.shape[2:] not in ((), (1,), (3,), (4,)):
         raise PosekitError(
-            f"The array is {photo.dtype} of shape {photo.shape}. Give RGB uint8 of shape (height, width, 3), "
-            "or a list of such arrays."
+            f"The array is {photo.dtype} of shape {photo.shape}.",
+            "Give RGB uint8 of shape (height, width, 3), or a list of such arrays.",
         )
     check_size(photo.shape[1], photo.shape[0], "The array")
     return _three_channels(photo)
@@ -96,7 +96,7 @@ def write_photo(path: PhotoPath, pixels: Pixels) -> None:
     """The suffix chooses the format."""
     path = Path(path)
     if not cv2.haveImageWriter(f"photo{path.suffix}"):
-        raise PosekitError(f"Can't write a picture called {path.name}. End its name in .jpg or .png.")
+        raise PosekitError(f"Can't write a picture called {path.name}.", "End its name in .jpg or .png.")
     encoded, content = cv2.imencode(path.suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
     if not encoded:
         raise PosekitError(f"A picture of {pixels.shape[1]}x{pixels.shape[0]} is too large for {path}.")
@@ -107,7 +107,7 @@ def write_photo(path: PhotoPath, pixels: Pixels) -> None:
 def check_size(width: int, height: int, name: object) -> None:
     if not 0 < width * height <= MAX_PIXELS:
         raise PosekitError(
-            f"{name} is {width}x{height}, and posekit takes 1 to {MAX_PIXELS:,} pixels. Resize it."
+            f"{name} is {width}x{height}, and posekit takes 1 to {MAX_PIXELS:,} pixels.", "Resize it."
         )
 
 
@@ -128,18 +128,20 @@ def _opened(path: PhotoPath) -> Iterator[ImageFile]:
                 check_size(*image.size, path)
                 yield image
     except FileNotFoundError:
-        raise PosekitError(f"The photo {path} does not exist. Check its path.") from None
+        raise PosekitError(f"The photo {path} does not exist.", "Check its path.") from None
     except IsADirectoryError:
-        raise PosekitError(f"{path} is a folder, not a photo. `posekit.predict` takes folders.") from None
+        raise PosekitError(f"{path} is a folder, not a photo.", "`posekit.predict` takes folders.") from None
     except UnidentifiedImageError:
         raise PosekitError(
-            f"{path} is not a photo, or its start is damaged. Save it as JPEG or PNG."
+            f"{path} is not a photo, or its start is damaged.", "Save it as JPEG or PNG."
         ) from None
     except Image.DecompressionBombError:
-        raise PosekitError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Resize it.") from None
+        raise PosekitError(
+            f"{path} has more than the limit of {MAX_PIXELS:,} pixels.", "Resize it."
+        ) from None
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, cv2.error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise PosekitError(f"Can't read the photo {path}: {cause}. Replace it with a good copy.") from None
+        raise PosekitError(f"Can't read the photo {path}: {cause}.", "Replace it with a good copy.") from None
 
 
 def _decode_jpeg(image: ImageFile, least: Size | None) -> Array:
@@ -166,7 +168,7 @@ def _heic_formats(path: PhotoPath) -> tuple[str, ...]:
     try:
         from pillow_heif import register_heif_opener
     except ImportError:
-        raise PosekitError(f"{path} is a HEIC photo. To read it, run: pip install pillow-heif") from None
+        raise PosekitError(f"{path} is a HEIC photo.", "To read it, run: pip install pillow-heif") from None
     register_heif_opener()
     return ("HEIF", "AVIF")
 

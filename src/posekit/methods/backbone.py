@@ -7,6 +7,7 @@ from typing import Any
 import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import GELU, LayerNorm2d
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -135,3 +136,17 @@ def _create(name: str, pretrained: Pretrained, **options: Any) -> Any:
             f"Could not get the weights of {name} from {source}: {str(error).splitlines()[0]}\n"
             "Give a local copy with `--init FILE.safetensors`, or start without them with `--init random`."
         ) from error
+
+
+def simplify_for_int8(trunk: nn.Module) -> None:
+    """Swap layer norms for batch norms, and smooth activations for ReLU, which fold into convolutions.
+
+    In int8 the others cost as much as the convolutions themselves. The trunk must be trained afterwards.
+    """
+    for name, layer in list(trunk.named_modules()):
+        if isinstance(layer, LayerNorm2d):
+            norm = nn.BatchNorm2d(len(layer.weight))
+            norm.weight, norm.bias = layer.weight, layer.bias
+            trunk.set_submodule(name, norm)
+        elif isinstance(layer, nn.GELU | GELU | nn.SiLU | nn.Hardswish):
+            trunk.set_submodule(name, nn.ReLU(inplace=True))

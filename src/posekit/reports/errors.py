@@ -9,6 +9,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.geometry import box_sizes
+from posekit.core.subjects import subject_nouns
 from posekit.datasets.dataset import Split
 from posekit.metrics.matching import one_person_each
 from posekit.metrics.pck import pixel_error
@@ -26,14 +27,21 @@ _VERDICTS = {
         "Left-right swap",
         "On the other side's joint. Check the flip pairs and the labels' sides.",
     ),
-    Verdict.WRONG_PERSON: ("Wrong person", "On somebody else's joint. Add photos of people close together."),
+    Verdict.WRONG_PERSON: ("Wrong {one}", "On another one's joint. Add photos of {several} close together."),
     Verdict.STRAY: ("Stray", "Near none of these. Add photos like the worst ones, or train for longer."),
 }
 
 
 def write_error_report(
-    path: Path, title: str, score: Score, truth: Split, predictions: Predictions, threshold: float
+    path: Path,
+    title: str,
+    score: Score,
+    truth: Split,
+    predictions: Predictions,
+    threshold: float,
+    subject: str | None = "person",
 ) -> None:
+    one, several = subject_nouns(subject)
     single = score.metric in ("pck", "pckh") and one_person_each(truth)
     errors = analyse(truth, predictions, threshold, best_only=single)
     template = files("posekit.reports").joinpath("errors.html").read_text("utf-8")
@@ -46,7 +54,12 @@ def write_error_report(
         threshold=threshold,
         bystanders=not truth.everyone_labelled,
         people={name: int(getattr(errors, name).sum()) for name in ("found", "missed", "faint", "false")},
-        verdicts=_VERDICTS,
+        one=one,
+        several=several,
+        verdicts={
+            verdict: [text.format(one=one, several=several) for text in texts]
+            for verdict, texts in _VERDICTS.items()
+        },
         overall=_summary(errors.verdicts, errors.distances),
         joints=_joint_rows(errors, score),
         sizes=_size_rows(errors),

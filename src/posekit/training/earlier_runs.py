@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from posekit.core.errors import PosekitError
 from posekit.datasets import format1
 from posekit.inference.model_files import BUNDLED, CHECKPOINT
-from posekit.lightning.initial_weights import Start
+from posekit.lightning.start import Start
 from posekit.training.config import for_hydra, key_of, plain
 from posekit.training.identity import effective_options
 from posekit.training.naming import is_incidental

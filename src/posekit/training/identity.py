@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from posekit.core.options import changed_values, checked_options
 from posekit.datasets.subsets import fingerprint
 from posekit.inference.model_files import BUNDLED, HUB_PREFIX
-from posekit.lightning.initial_weights import file_fingerprint
 from posekit.lightning.options import OptimizerOptions
+from posekit.lightning.start import file_fingerprint
 from posekit.methods import plugins
 from posekit.methods.registry import plugin_names
 from posekit.sampling.augmentation import Augmentation

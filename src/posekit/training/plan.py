@@ -14,8 +14,8 @@ from posekit.datasets.subsets import fingerprint
 from posekit.evaluation.cases import cases_of
 from posekit.evaluation.protocols import ablation_changes
 from posekit.inference.model_files import CHECKPOINT, is_hub_model, resolve_model
-from posekit.lightning.initial_weights import Start, choose_start, own_model
 from posekit.lightning.specs import model_spec
+from posekit.lightning.start import Start, choose_start, own_model
 from posekit.lightning.training_data import TrainingData
 from posekit.methods import plugins
 from posekit.methods.method import Method

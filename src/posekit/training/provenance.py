@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from posekit.core.spec import FORMAT_VERSION
-from posekit.lightning.initial_weights import file_fingerprint
+from posekit.lightning.start import file_fingerprint
 from posekit.training.plan import Plan
 
 PACKAGES = ("posekit", "torch", "pytorch-lightning", "hydra-core", "timm", "albumentations", "numpy", "wandb")

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
-from posekit.datasets.dataset import Dataset
+from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.holdout import set_aside
 from posekit.datasets.load import load_dataset
+from posekit.datasets.seen import on_record
+from posekit.datasets.subsets import select_photos
 from posekit.evaluation.held_out import SET_ASIDE
+from posekit.lightning.start import own_model
 from posekit.lightning.training_data import Divide, TrainingData, checked_dataset, combine
 from posekit.training.instantiation import instantiated
 from posekit.training.request import Request
@@ -30,7 +35,7 @@ def remembering_datasets() -> Iterator[None]:
         _remembered.reset(token)
 
 
-def read_sources(config: DictConfig, request: Request, divide: Divide = set_aside) -> TrainingData:
+def read_sources(config: DictConfig, request: Request, divide: Divide | None = None) -> TrainingData:
     options = config.data
     datasets = [_read(source, options, request) for source in request.data or [_configured(options)]]
     first, share, split = datasets[0], options.set_aside, options.split
@@ -44,7 +49,20 @@ def read_sources(config: DictConfig, request: Request, divide: Divide = set_asid
         share = SET_ASIDE if share == "auto" else share
     elif share == "auto" and only_test:
         share, split = 0, split or "test"
+    if divide is None:
+        start = own_model(request.init or config.init)
+        divide = partial(_set_aside_unseen, start.training_photos if start else None)
     return combine(datasets, options.repeats, share, split, divide)
+
+
+def _set_aside_unseen(seen: str | None, split: Split, share: float) -> tuple[Split, Split]:
+    """Leave in training any photo that the model which the run starts from has learnt."""
+    train, val = set_aside(split, share)
+    unseen = val.files[~on_record(val, seen or "")]
+    if len(unseen) in (0, len(val)):
+        return train, val
+    aside = np.isin(split.files, unseen)
+    return select_photos(split, ~aside), select_photos(split, aside)
 
 
 def _watches_score(config: DictConfig) -> bool:

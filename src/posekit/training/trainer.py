@@ -19,8 +19,8 @@ from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
 from posekit.lightning.checkpoints import AtomicCheckpointIO
 from posekit.lightning.data import MEMORY_GB, PoseDataModule, suitable_workers
-from posekit.lightning.initial_weights import FROM_CHECKPOINT
 from posekit.lightning.module import PoseModule
+from posekit.lightning.start import FROM_CHECKPOINT
 from posekit.methods.precision import has_fast_bfloat16
 from posekit.training.callbacks import NEVER
 from posekit.training.config import plain

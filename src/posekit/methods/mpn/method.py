@@ -34,7 +34,11 @@ class Mpn(TopDownMethod):
         # A teacher fills in the joints without a label, so that none is absent.
         unused = {"loss.absent_weight" if taught else "loss.teacher_weight"}
         if spec.backbone is None:
-            unused |= {"architecture.pyramid_widths", "architecture.pyramid_depths"}
+            unused |= {
+                "architecture.relu_backbone",
+                "architecture.pyramid_widths",
+                "architecture.pyramid_depths",
+            }
         return unused
 
     def plugin_names(self, spec: ModelSpec) -> list[str]:

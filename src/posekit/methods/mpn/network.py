@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
-from posekit.methods.backbone import Backbone, Normalise
+from posekit.methods.backbone import Backbone, Normalise, simplify_for_int8
 from posekit.methods.heatmaps import HEATMAP_STRIDE
 from posekit.methods.method import Pretrained
 from posekit.methods.mpn.attention import build_attention
@@ -65,6 +65,8 @@ class MpnNetwork(PoseNetwork):
             self.stem = nn.Sequential(Normalise(), entry, nn.MaxPool2d(3, 2, padding=1))
         else:
             self.backbone = Backbone(spec.backbone, spec.size, stride, pretrained)
+            if options.relu_backbone:
+                simplify_for_int8(self.backbone.trunk)
             self.pyramid = self._build_pyramid()
         joints = len(spec.skeleton)
         self.blocks = nn.ModuleList(Mpb(options.width, options.residual) for _ in range(options.blocks))

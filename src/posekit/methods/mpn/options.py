@@ -26,6 +26,8 @@ class MpnArchitecture:
     logits: bool = True
     """The heads give logits, and the graph ends in a sigmoid. The paper's heads are linear."""
     head_width: PositiveCount = 64
+    relu_backbone: bool = False
+    """With a backbone: give it batch norms and ReLUs in place of its own, which is far quicker in int8."""
     pyramid_widths: tuple[PositiveCount, PositiveCount] = (160, 128)
     """With a backbone: the channels at strides 32 and 16. Stride 8 has `width`."""
     pyramid_depths: tuple[Count, Count, Count] = (2, 1, 0)
