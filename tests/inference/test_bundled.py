@@ -1,4 +1,6 @@
+import ctypes
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -103,3 +105,17 @@ def test_they_go_by_their_names_unless_a_folder_has_that_name(tmp_path, monkeypa
 def test_ordinary_slips_get_a_clear_error(slip, message):
     with pytest.raises(posekit.PosekitError, match=message):
         slip()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks the C library for the signal stack")
+def test_freeing_estimators_leaves_the_signal_stack_alone():
+    def signal_stack():
+        stack = (ctypes.c_size_t * 3)()
+        ctypes.CDLL(None).sigaltstack(None, stack)
+        return stack[0]
+
+    first = posekit.load("ppn_fast")
+    before, second = signal_stack(), posekit.load("ppn_fast")
+    assert signal_stack() == before
+    del first, second
+    assert signal_stack() == before

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -16,14 +17,13 @@ class OpenVinoRuntime:
 
     def __init__(self, content: bytes, threads: int | None) -> None:
         self._arguments = (content, threads)
-        openvino = _import_openvino()
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",  # some CPUs would choose bfloat16, and move the joints
             "INFERENCE_NUM_THREADS": threads or 0,
             "ENABLE_CPU_PINNING": False,  # the cores are shared with a video decoder
         }
-        core = openvino.Core()
+        core = _core()
         self._compiled = core.compile_model(core.read_model(content), "CPU", settings)
         self._per_thread = threading.local()
 
@@ -35,6 +35,16 @@ class OpenVinoRuntime:
         if not hasattr(self._per_thread, "request"):
             self._per_thread.request = self._compiled.create_infer_request()
         return list(self._per_thread.request.infer([images], share_outputs=True).to_tuple())
+
+
+@cache
+def _core() -> Any:
+    """Give the one Core of this process, which is never freed.
+
+    Each Core swaps the thread's signal stack, and swaps it back when it is freed. Freed out of order,
+    they leave a dangling one, and the next Ctrl-C or child process crashes the program.
+    """
+    return _import_openvino().Core()
 
 
 def _import_openvino() -> Any:
