@@ -36,7 +36,8 @@ schedule:
   steps: null
   epochs: null
   warmup: 0.03  # shares of the run
-  decay: 0.5    # the rate falls in a straight line to 0 over this last part
+  decay: 0.5    # the rate falls in a straight line over this last part
+  final: 0.0    # to this share of the full rate
 
 optimizer:
   kind: muon    # or adamw, adam, sgd

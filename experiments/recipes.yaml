@@ -5,7 +5,9 @@ ppn_mpii: &ppn
   paper: Sekii, Pose Proposal Networks, ECCV 2018
   data: mpii
   metric: mpii-ap
-  people: 22000  # with fewer to train on, the data is a subset
+  people: 25000  # in train and val together; with fewer, the data is a subset
+  cases: 350  # the groups, people or photos of the whole validation split
+  gpus: 2  # the paper's; each has its own batch norm statistics
   scales:
     paper:
       overrides: [experiment=ppn_mpii]
@@ -32,6 +34,7 @@ ppn_mpii: &ppn
 ppn_mpii_single:
   <<: *ppn
   metric: pckh
+  cases: 2958
   scales:
     paper:
       overrides: [experiment=ppn_mpii_single]
@@ -45,7 +48,9 @@ mpn_coco: &mpn
   paper: Bai et al., Multistage Polymerization Network for Multiperson Pose Estimation
   data: coco
   metric: coco
-  people: 149000
+  people: 156000
+  cases: 5000
+  gpus: 2
   boxes: person_detection_results/COCO_val2017_detections_AP_H_56_person.json
   scales:
     paper:
@@ -62,7 +67,8 @@ mpn_mpii:
   <<: *mpn
   data: mpii
   metric: pckh
-  people: 22000
+  people: 25000
+  cases: 2958
   boxes: null
   scales:
     paper:

@@ -44,9 +44,11 @@ mpn-figure6: install ## MPN, Figure 6: cascade and skip connections
 	$(POSEKIT) reproduce $@ $(TABLE_OPTIONS)
 
 bench: install ## speed in turns with YOLO26n-pose, written to docs/; DATA names COCO
+	rm -f docs/speed-peer.md docs/speed-peer.png
 	$(POSEKIT) ratios peer $(WITH_DATA) --out docs $(ARGS)
 
 bench-own: install ## speed against posekit's own baselines, written to docs/
+	rm -f docs/speed-own.md docs/speed-own.png
 	$(POSEKIT) ratios own $(WITH_DATA) --out docs $(ARGS)
 
 bench-features: install ## each feature's time, from Python and as a command, written to docs/; DATA names COCO

@@ -7,5 +7,5 @@ data: {metric: pckh}
 model:
   loss: {limb: 0.0}
   decoding: {single_person: true}
-schedule: {steps: 130000}
+schedule: {steps: 130000, final: 0.5}  # Eq. 17 reaches 0 only at step 260,000
 augment: {zoom: [1.0, 2.0]}

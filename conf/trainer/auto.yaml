@@ -2,7 +2,7 @@
 accelerator: auto  # CUDA, then Apple's MPS, then the CPU
 devices: 1         # of each node: a count, auto for all, or a list of GPUs
 nodes: 1
-parallel: 1        # how many of a sweep's jobs run at once; auto is one for each GPU
+parallel: 1        # how many of a sweep's jobs run at once; auto fills the GPUs
 precision: auto    # mixed on CUDA and on a CPU with bfloat16, 32-true elsewhere
 compile: false     # torch.compile the training pass; it needs a C++ compiler and a minute to start
 cuda_graph: true   # on one GPU, replay the forward and backward pass as one graph

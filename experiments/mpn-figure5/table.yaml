@@ -2,6 +2,7 @@ title: "MPN, Figure 5: the number of MPBs"
 recipe: mpn_coco
 score: AP
 columns: [AP]
+plot_against: {key: model.architecture.blocks, label: Number of MPBs}
 notes:
   - The figure prints no values. The paper gives MPN-32 in its text, and MPN-16 in Table 3.
 rows:

@@ -5,6 +5,7 @@ import json
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from posekit.core.errors import PosekitError
 from posekit.datasets.figures import write_figures
 from posekit.media.photos import read_photo
 from posekit.tables.definition import read_definition, table_names
+from posekit.tables.reproduction import Reproduction, TableRequest
 from posekit.training.records import read_runs
 
 ROOT = Path(__file__).parents[2]
@@ -75,8 +77,11 @@ def test_tables_share_their_runs(tiny, runs):
 
 
 def test_a_dry_run_counts_one_training_for_a_backbones_ablations(data, tmp_path):
-    options = ("--rows", "ResNet-18", "--seeds", "3,4", "--dry-run")
-    said = posekit("reproduce", "ppn-table5", "--data", data, "--runs", tmp_path / "runs", *options).stderr
+    options = ("--rows", "ResNet-18", "--seeds", "3,4", "--dry-run", "size=64", "batch_size=2", "init=random")
+    result = posekit("reproduce", "ppn-table5", "--data", data, "--runs", tmp_path / "runs", *options)
+    said, lines = result.stderr, [line for line in result.stdout.splitlines() if " h  " in line]
+    first, second, total = (float(line.split()[0]) for line in lines)
+    assert first == second > 0 and total == pytest.approx(2 * first, abs=0.11) and "260,000 steps" in lines[0]
     assert "2 to train, for 6 results" in said and "experiment=ppn_mpii" in said
     assert "on my figures, val split, where the paper has all of MPII" in said
     assert not (tmp_path / "runs").exists()
@@ -128,6 +133,47 @@ def test_a_users_own_sweep(data, tmp_path):
         ("size=128 ablation=full", "1 of 2: seed 1 missing"),
         ("size=128 ablation=no_scale", "1 of 2: seed 1 missing"),
     ]
+    options = ("--metrics", "AP50", "--caption", "By size", "--label", "sizes")
+    header = posekit("table", tmp_path, "logger=csv", *options).stdout.splitlines()[2]
+    assert header.replace(" ", "") == "|size|ablation|AP50|Parameters(M)|Minutes|Runs|"
+    assert "\\caption{By size}\n\\label{tab:sizes}" in (tmp_path / "tables/sweep/table.tex").read_text(
+        "utf-8"
+    )
+    with pytest.raises(PosekitError, match=r"no metric 'AP60'.*AP75"):
+        posekit("table", tmp_path, "--metrics", "AP60")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "ranks", "parallel"), [(1, 1, 1), (2, 2, 1), (4, 2, "auto"), (8, 2, "auto")]
+)
+@pytest.mark.parametrize("name", ["ppn-table5", "mpn-table2"])
+def test_many_gpus_share_the_jobs_and_not_the_batch(name, gpus, ranks, parallel, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("posekit.training.ranks.device_counts", lambda: {"cuda": gpus, "cpu": 1})
+    definition = read_definition(name)
+    asked = TableRequest(
+        definition, "paper", definition.rows, [0], ["trainer=ddp"], str(data), None, tmp_path
+    )
+    work = Reproduction(asked)
+    assert (work.ranks, work.config.trainer.parallel) == (ranks, parallel)
+    assert not any("batch" in caveat or "changed" in caveat for caveat in work.plan.caveats)
+
+
+@pytest.mark.parametrize(("people", "caveat"), [(2, []), (3, ["scored on 2 of the 3 validation people"])])
+def test_the_caption_counts_the_validation_people(people, caveat, reference_data, tmp_path):
+    entries = json.loads(next((reference_data / "mpii/sample").rglob("*.json")).read_text())
+    data = shutil.copytree(
+        reference_data / "mpii/sample",
+        tmp_path / "mpii",
+        ignore=lambda _, names: [name for name in names if name.endswith(".json")],
+    )
+    (data / "train.json").write_text(json.dumps(entries[2:]))
+    (data / "valid.json").write_text(json.dumps(entries[:2]))
+    definition = read_definition("mpn-table4")
+    definition = replace(definition, recipe=replace(definition.recipe, people=len(entries), cases=people))
+    work = Reproduction(
+        TableRequest(definition, "paper", definition.rows, [0], [], str(data), None, tmp_path)
+    )
+    assert [text.partition(" (")[0] for text in work.plan.caveats] == caveat
 
 
 def test_mpii_is_scored_by_the_papers_metric(reference_data, tmp_path):

@@ -8,6 +8,10 @@ from scipy.io import loadmat, savemat
 from posekit.datasets.annolist import parse_annolist
 from posekit.datasets.label_files import read_mat
 from posekit.datasets.load import load_dataset
+from posekit.evaluation.boxes import label_boxes
+from posekit.evaluation.cases import cases_of
+from posekit.evaluation.mpii_files import write_test_singles
+from posekit.metrics.predictions import Predictions
 
 
 def cells(values):
@@ -127,3 +131,33 @@ def test_the_hrnet_json(reference_data):
     np.testing.assert_array_equal(split.visibility > 0, [entry["joints_vis"] for entry in entries])
     np.testing.assert_allclose(split.head_sizes, [25 * entry["scale"] for entry in entries])
     np.testing.assert_array_equal(split.centres + 1, [entry["center"] for entry in entries])
+
+
+def test_a_refiners_crop_comes_from_objpos_and_scale_alone(release):
+    train, test = load_dataset(release).splits.values()
+    # objpos (20, 30) counts from 1; the square has 200 x 1.2 px, and lies 15 x 1.2 px lower.
+    assert train.crop_boxes[0].tolist() == pytest.approx([19 - 120, 47 - 120, 19 + 120, 47 + 120])
+    assert label_boxes(test, everyone=True)[0].tolist() == [pytest.approx([-196, -165, 204, 235, 1])]
+
+
+def test_a_test_submission_keeps_every_photo_and_person_in_place(tmp_path):
+    def placed(x):
+        return {"scale": 2.0, "objpos": {"x": x, "y": 6}}
+
+    photos = [
+        ("a.jpg", structs(person(20)), 1, [1], [[1]]),
+        ("empty.jpg", np.zeros((0, 0)), 0, [], []),
+        ("b.jpg", structs(placed(5), {"scale": np.zeros((0, 0))}, placed(7), placed(9)), 0, [3, 4], [[1]]),
+    ]
+    dataset = load_dataset(write_release(tmp_path, photos))
+    xy = np.arange(64.0).reshape(2, 16, 2)
+    found = Predictions(np.arange(2), xy, np.ones((2, 16)), np.ones(2), np.ones(16, bool))
+    cases = cases_of(dataset.splits["test"], "pckh")
+    write_test_singles(tmp_path / "out.mat", cases, found, dataset.mpii_release)
+
+    empty, full = loadmat(tmp_path / "out.mat", simplify_cells=True)["pred"]
+    assert (empty["image"]["name"], len(empty["annorect"])) == ("empty.jpg", 0)
+    assert [len(rect["objpos"]) > 0 for rect in full["annorect"]] == [True, False, True, True]
+    assert [len(rect["annopoints"]) > 0 for rect in full["annorect"]] == [False, False, True, True]
+    point = full["annorect"][3]["annopoints"]["point"][15]
+    assert (point["id"], point["x"], point["y"]) == (15, 63, 64)

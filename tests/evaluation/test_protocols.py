@@ -24,7 +24,8 @@ def both(ppn, mpn):
 
 @pytest.mark.parametrize("metric", ["coco", "mpii-ap", "pckh"])
 @pytest.mark.parametrize(
-    ("pairing", "named"), [("ppn", "PPN"), ("mpn", "boxes from the labels"), ("both", "boxes from the PPN")]
+    ("pairing", "named"),
+    [("ppn", "PPN"), ("mpn", "crops from objpos and scale"), ("both", "boxes from the PPN")],
 )
 def test_a_perfect_model_scores_100_under_every_protocol(request, scenes, metric, pairing, named):
     score = posekit.evaluate(request.getfixturevalue(pairing), scenes, metric=metric)

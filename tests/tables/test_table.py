@@ -2,14 +2,19 @@ import csv
 import io
 import itertools
 import random
+import shutil
+import subprocess
 
 import pytest
 import timm
 from markdown_it import MarkdownIt
 
+from posekit.lightning.options import Schedule
+from posekit.sampling.augmentation import Augmentation
 from posekit.tables import formats as table_formats
 from posekit.tables.definition import multiruns, read_definition, table_names
 from posekit.tables.plots import plot_scores
+from posekit.tables.scores import assembled, mark_best
 from posekit.tables.table import Number, Table
 from posekit.training.config import compose_config
 from posekit.training.schema import checked
@@ -67,3 +72,37 @@ def test_the_published_ap_adds_up():
         for row in read_definition(name).rows:
             for figures in row.paper.values():
                 assert sum(figures[:7]) / 7 == pytest.approx(figures[-1], abs=0.11), row.name
+
+
+def test_the_best_are_bold_as_printed():
+    rows = [{"Row": "a", "AP": Number((v,)), "AR": Number((1.0,))} for v in (70.04, 69.9, 69.96)]
+    mark_best(rows, ["AP", "AR"])
+    table = assembled("t", ["Row", "AP", "AR"], rows, [])
+    assert table_formats.markdown(table).count("**70.0**") == 2
+    assert table_formats.latex(table).count(r"\textbf") == 2
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(tmp_path):
+    rows = [[mark, Number((1.0, 2.0), is_best=True)] for mark in MARKS]
+    table = table_formats.latex(Table("".join(MARKS), ["Row", "AP"], rows, MARKS), "runs/my_sweep 5%")
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}See \ref{tab:runs-my-sweep-5}."
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}", "utf-8")
+    for _ in range(2):
+        subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, capture_output=True)
+    assert b"undefined" not in (tmp_path / "paper.log").read_bytes()
+
+
+@pytest.mark.parametrize("experiment", ["ppn_mpii", "ppn_mpii_single"])
+def test_ppns_rate_follows_equation_17(experiment):
+    config = checked(compose_config([f"experiment={experiment}"]))
+    schedule = Schedule(config.schedule.warmup, config.schedule.decay, final=config.schedule.final)
+    for step in (0, 1000, 100_000, config.schedule.steps):
+        rate = config.optimizer.lr * schedule.factor(step / config.schedule.steps)
+        assert rate == pytest.approx(0.007 * (1 - step / 260_000))
+
+
+def test_ppns_zoom_centres_on_its_test_scale():
+    options, rng = checked(compose_config(["experiment=ppn_mpii"])).augment, random.Random(0)
+    augmentation = Augmentation(tuple(options.zoom), options.zoom_draw)
+    assert sorted(augmentation.draw_zoom(rng) for _ in range(10_001))[5000] == pytest.approx(1.43, abs=0.04)

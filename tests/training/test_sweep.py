@@ -125,12 +125,20 @@ def test_parallel_jobs_wait_for_a_run_they_share(command, figures, tiny_ppn, tmp
     assert [len(run.scores) for run in read_runs(tmp_path / "runs")] == [2, 2]
 
 
-def test_each_parallel_job_gets_the_gpu_that_is_free(monkeypatch):
+def test_parallel_jobs_may_each_have_two_ranks(command, figures, tiny_ppn, tmp_path):
+    arguments = ["train", "-m", "--data", figures, "--out", tmp_path, *tiny_ppn, "seed=0,1"]
+    ended = command(*arguments, "steps=2", "trainer=cpu", "trainer.devices=2", "trainer.parallel=2")
+    assert ended.status == 0 and ended.output.count("on 2 devices") == 2, ended.output
+    assert [run.status for run in read_runs(tmp_path)] == ["finished"] * 2
+
+
+@pytest.mark.parametrize(("each", "expected"), [(1, [[0], [1], [1]]), (2, [[0, 1], [2, 3], [2, 3]])])
+def test_each_parallel_job_gets_the_gpus_that_are_free(each, expected, monkeypatch):
     import torch
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    config = compose_config(["trainer=per_gpu"])
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2 * each)
+    config = compose_config(["trainer=per_gpu", f"trainer.devices={each}"])
     pool, given = jobs.SideBySide(config.trainer), []
 
     def start(slot, work):
@@ -144,7 +152,7 @@ def test_each_parallel_job_gets_the_gpu_that_is_free(monkeypatch):
     monkeypatch.setattr(pool.children, "next_done", gpu_1_is_done)
     for _ in range(3):
         pool.submit(config, Request())
-    assert given == [[0], [1], [1]]
+    assert given == expected
 
 
 def test_wandb_has_one_run_for_each_job(command, figures, tiny_ppn, tmp_path):

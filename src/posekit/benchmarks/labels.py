@@ -20,12 +20,12 @@ _PEOPLE_A_PHOTO = 2.3
 _OUTLINE_POINTS = 30
 
 
-class NetworkCost(NamedTuple):
+class LoadingCost(NamedTuple):
     cpu_seconds: float
     peak_megabytes: float
 
 
-def measure_label_loading(people: int = FULL_COCO, outlines: bool = True) -> dict[str, NetworkCost]:
+def measure_label_loading(people: int = FULL_COCO, outlines: bool = True) -> dict[str, LoadingCost]:
     """The cost for "posekit" and "pycocotools", each in a fresh process. Neither opens a photo.
 
     COCO's own files have `outlines`, which posekit drops as it reads; most tools' exports have none.
@@ -38,7 +38,7 @@ def measure_label_loading(people: int = FULL_COCO, outlines: bool = True) -> dic
             return {tool: pool.submit(_cost, tool, file).result() for tool in ("posekit", "pycocotools")}
 
 
-def _cost(tool: str, file: Path) -> NetworkCost:
+def _cost(tool: str, file: Path) -> LoadingCost:
     import resource  # Windows has none
 
     from pycocotools.coco import COCO as load_with_pycocotools
@@ -51,7 +51,7 @@ def _cost(tool: str, file: Path) -> NetworkCost:
     seconds = time.process_time() - start
     del loaded  # only now, so that neither is charged for freeing its result
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return NetworkCost(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
+    return LoadingCost(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
 
 
 def _write_labels(file: Path, people: int, outlines: bool) -> None:

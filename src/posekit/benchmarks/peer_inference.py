@@ -8,7 +8,7 @@ import numpy as np
 
 from posekit.benchmarks.commands import POSEKIT, command
 from posekit.benchmarks.peer import NAME, PUBLISHED_AP, SIZE, Peer
-from posekit.benchmarks.ratio import Finding, Point, Ratio, Setting
+from posekit.benchmarks.ratio import AccuracyAndTime, Finding, Ratio, Setting
 from posekit.core.arrays import Pixels
 from posekit.core.timing import seconds_in_turns
 from posekit.evaluation.cases import choose_split
@@ -47,12 +47,12 @@ def frames(setting: Setting, peer: Peer) -> Iterator[Finding]:
     seconds = seconds_in_turns(rivals | {NAME: peer_pass}, setting.seconds, turns=3)
     ms = {name: 1e3 * time / len(photos) for name, time in seconds.items()}
 
-    yield Point(NAME, ms[NAME], PUBLISHED_AP, published=True)
+    yield AccuracyAndTime(NAME, ms[NAME], PUBLISHED_AP, published=True)
     for name, estimator in estimators.items():
         yield Ratio(f"Frame to poses: {name}", "ms", ms[name], ms[NAME], f"{NAME}, {variant}")
         if setting.data:
             score = evaluate(estimator, setting.dataset, metric="coco")
-            yield Point(name, ms[name], score.value)
+            yield AccuracyAndTime(name, ms[name], score.value)
             yield (
                 f"{name} on {estimator.stages[-1].runtime.name}: AP {score.value:.1f}, and "
                 f"{score.details['APKept']:.1f} at its default threshold, on {score.scored_on}."

@@ -28,7 +28,7 @@ class Ratio(NamedTuple):
         return self.baseline / self.ours if self.kind == "speed-up" else self.ours / self.baseline
 
 
-class Point(NamedTuple):
+class AccuracyAndTime(NamedTuple):
     """A model's place in the plot of accuracy against time."""
 
     name: str
@@ -38,7 +38,7 @@ class Point(NamedTuple):
     """The AP is its makers' figure, and was not measured."""
 
 
-Finding = Ratio | Point | str
+Finding = Ratio | AccuracyAndTime | str
 """A row of the table, a point of the plot, or a note beneath them."""
 
 

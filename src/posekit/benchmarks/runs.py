@@ -17,14 +17,30 @@ from posekit.inference.model_files import CHECKPOINT
 from posekit.inference.runtimes.torch_runtime import choose_device
 from posekit.media.warp import letterbox
 from posekit.tables.plan import TablePlan
+from posekit.training.length import samples_per_step
+from posekit.training.plan import Plan
+from posekit.training.run import trial_run
 from posekit.training.run_folder import RunFolder
+
+TRIAL_STEPS, TRIAL_PHOTOS = 9, 32
+"""The first steps are slow, so the median needs a few."""
 
 
 def training_rate(run: Path) -> float:
-    """The median of the samples a second that it logged."""
+    """Give a run's median training speed, in samples a second."""
     with RunFolder(run).metrics.open() as stream:
         rows = [row for row in csv.DictReader(stream) if row["name"] == "train/samples_per_second"]
     return statistics.median(float(row["value"]) for row in rows)
+
+
+def training_hours(plan: Plan) -> float:
+    """Estimate a run's training time from a few steps on its own devices."""
+    if plan.length.steps is None:
+        return (plan.length.minutes or 0) / 60
+    config = plan.config.copy()
+    config.data.limit = min(config.data.limit or TRIAL_PHOTOS, TRIAL_PHOTOS)
+    with trial_run(config, plan.request, min(TRIAL_STEPS, plan.length.steps)) as run:
+        return plan.length.steps * samples_per_step(config) / training_rate(run.folder) / 3600
 
 
 def time_rows(plan: TablePlan, runs: Path, photo: Pixels, seconds: float) -> None:

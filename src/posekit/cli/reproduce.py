@@ -36,7 +36,9 @@ def reproduce(
         Path | None, typer.Option(metavar="FILE", help="MPN on COCO: a detector's boxes to score on.")
     ] = None,
     runs: Annotated[Path, typer.Option(metavar="DIR", help="The parent of the run folders.")] = Path("runs"),
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be run.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check everything, and estimate the hours from a few steps.")
+    ] = False,
 ) -> None:
     """Run what a paper's table lacks, and write the table."""
     from posekit.tables.definition import read_definition
@@ -56,6 +58,7 @@ def reproduce(
     work = Reproduction(TableRequest(definition, scale, chosen, numbers, given, data, boxes, runs))
     _announce(work)
     if dry_run:
+        _estimate(work)
         return
     failed, plan = work.train(), work.plan
     work.score_on_boxes()
@@ -65,6 +68,23 @@ def reproduce(
     show(paper_report(definition, plan, runs), plan.folder(runs), name, work.config.logger, plan.folder(runs))
     if failed:
         raise PosekitError(f"{failed} of the table's jobs failed. The same command tries them again.")
+
+
+def _estimate(work: "Reproduction") -> None:
+    from posekit.benchmarks.runs import training_hours
+
+    asked, by_variant, lines, total = work.asked, {}, [], 0.0
+    counted = {job.run for job in work.plan.jobs if job.result(asked.runs).score}
+    for job in work.plan.jobs:
+        if job.run not in counted and job.row in {row.name for row in asked.rows}:
+            counted.add(job.run)
+            plan = work.trainings[job.run]
+            if plan.variant not in by_variant:
+                by_variant[plan.variant] = training_hours(plan)
+            total += by_variant[plan.variant]
+            lines.append(f"{by_variant[plan.variant]:10,.1f} h  {job.row}, seed {job.seed} ({plan.length})")
+    devices = f"{work.ranks} device{'s' * (work.ranks > 1)}"
+    print("\n".join([*lines, f"{total:10,.1f} h  in all, one after another on {devices}, without scoring"]))
 
 
 def _announce(work: "Reproduction") -> None:

@@ -1,5 +1,6 @@
 """`posekit table`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +28,13 @@ def table(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the files go. [default: tables/ among the runs]")
     ] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Only these score columns, such as AP50,AP75.")
+    ] = None,
+    caption: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The title. A caveat stays after it.")
+    ] = None,
+    label: Annotated[str, typer.Option(metavar="NAME", help="LaTeX's label becomes tab:NAME.")] = "",
 ) -> None:
     """Turn run folders into Markdown, LaTeX, CSV and a plot."""
     from posekit.tables.definition import read_definition, table_names
@@ -43,18 +51,25 @@ def table(
             f"`posekit table` takes one name, and overrides of the logger only, not {others[0]}."
         )
     logger, parent = compose_config(overrides or ()).logger, runs or RUNS
+
+    def styled(report: "Report") -> "Report":
+        report = replace(report, label=label or report.label)
+        return report.with_metrics([part.strip() for part in metrics.split(",")]) if metrics else report
+
     if name in table_names():
         definition, plans = read_definition(name), read_plans(name, parent)
+        definition = replace(definition, title=caption or definition.title)
         if not plans:
             print(markdown(paper_report(definition, TablePlan(name, "paper", "", [], [], []), parent).table))
         for plan in plans:
             folder = plan.folder(parent)
             folder = out / folder.name if out and len(plans) > 1 else out or folder
-            show(paper_report(definition, plan, parent), folder, name, logger, plan.folder(parent))
+            show(styled(paper_report(definition, plan, parent)), folder, name, logger, plan.folder(parent))
         return
     for folder in (parent / name, runs or Path(name)):
         if records := read_runs(folder):
-            show(sweep_report(name, records), out or folder / "tables" / "sweep", "sweep", logger, folder)
+            report = styled(sweep_report(caption or name, records))
+            show(report, out or folder / "tables" / "sweep", "sweep", logger, folder)
             return
     raise PosekitError(
         f"There are no runs in {folder}, and {name} is none of the papers' tables: "

@@ -34,7 +34,7 @@ class Strokes(NamedTuple):
     """(J, 2)."""
 
 
-class Figure(NamedTuple):
+class PersonStrokes(NamedTuple):
     """One person as drawn: the right side and the middle in full colour, the left side pale."""
 
     width: float
@@ -42,7 +42,7 @@ class Figure(NamedTuple):
     pale: Strokes
 
 
-def figures(poses: "Poses", min_confidence: float, colour: Colour | None = None) -> Iterator[Figure]:
+def figures(poses: "Poses", min_confidence: float, colour: Colour | None = None) -> Iterator[PersonStrokes]:
     edges, left_edges, left_joints = _sides(poses.skeleton)
     numbers = np.arange(len(poses)) if poses.track_ids is None else poses.track_ids - 1
     widths = np.hypot(*box_sizes(poses.boxes).T) / 90
@@ -51,7 +51,7 @@ def figures(poses: "Poses", min_confidence: float, colour: Colour | None = None)
         full = colour or (UNTRACKED_GREY if number < 0 else PALETTE[number % len(PALETTE)])
         red, green, blue = (round(0.35 * channel + 0.65 * 255) for channel in full)
         limbs = joints[edges].all(axis=1)
-        yield Figure(
+        yield PersonStrokes(
             width,
             Strokes(full, xy[edges[limbs & ~left_edges]], xy[joints & ~left_joints]),
             Strokes((red, green, blue), xy[edges[limbs & left_edges]], xy[joints & left_joints]),

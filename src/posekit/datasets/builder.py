@@ -91,7 +91,7 @@ class DatasetBuilder:
         for name, value in (extras or {}).items():
             self._extras.setdefault(name, []).append(value)
 
-    def build(self, **fields: Any) -> Dataset:
+    def build(self, *, needs_labels: bool = True, **fields: Any) -> Dataset:
         """Gives the data set, without its empty splits. `fields` are further ones of Dataset."""
         reading = self.reading
         locate(reading, self.entries)
@@ -103,7 +103,7 @@ class DatasetBuilder:
             photos = group_by_photo(self.entries, name)
             if photos and len(split := self._split(name, photos, rows, usable, unsure)):
                 splits[name] = split
-        if not any(split.posed.any() for split in splits.values()):
+        if not any(split.posed.any() or not needs_labels for split in splits.values()):
             reading.raise_errors()
             raise refusal(
                 reading.root, "No photo has labelled keypoints.", "Label some, and export them again."

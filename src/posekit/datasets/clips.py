@@ -20,7 +20,7 @@ _COUNTER_VALUES = 8
 """A number with fewer values than this, after one with more, names a view or a variant of one frame."""
 
 
-class Frame(NamedTuple):
+class ClipFrame(NamedTuple):
     folder: str
     clip: str
     """The file's name up to the frame number, or all of it if it has none."""
@@ -38,7 +38,7 @@ def original_stem(file: str) -> str:
     return UPLOAD_PREFIX.sub("", name)
 
 
-def frames_of(files: Sequence[str]) -> list[Frame]:
+def frames_of(files: Sequence[str]) -> list[ClipFrame]:
     """Finds each file's clip and frame number. Several cameras' views of one moment are one frame."""
     # Split at the numbers, a name has its text at the even positions and its numbers at the odd ones.
     pieces = [_NUMBER.split(_without_camera(original_stem(file))) for file in files]
@@ -52,7 +52,7 @@ def frames_of(files: Sequence[str]) -> list[Frame]:
         counter = _counter_position([pieces[photo] for photo in photos])
         for photo in photos:
             number = None if counter is None else int(pieces[photo][counter])
-            frames[photo] = Frame(folder, "".join(pieces[photo][:counter]), number)
+            frames[photo] = ClipFrame(folder, "".join(pieces[photo][:counter]), number)
     return [frames[photo] for photo in range(len(files))]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from posekit.core.errors import PosekitError
 from posekit.core.skeleton import Skeleton
+from posekit.core.skeletons import COCO
 from posekit.datasets.builder import NO_BOX, DatasetBuilder
 from posekit.datasets.clips import CVAT_FRAME
 from posekit.datasets.dataset import Dataset
@@ -48,6 +49,20 @@ def read_coco(reading: Reading, documents: dict[Path, Entry]) -> Dataset:
         subject=reading.subject_of([str(category.get("name") or "") for category in all_categories]),
         model_labelled=bool(model_labelled),
     )
+
+
+def is_photo_list(file: Path, document: Any) -> bool:
+    return file.name.startswith("image_info") and isinstance(document, dict) and "images" in document
+
+
+def read_photo_list(reading: Reading, file: Path, document: Entry) -> Dataset:
+    """Reads the list of COCO's test photos, whose labels are withheld."""
+    reading.format = "coco"
+    builder = DatasetBuilder(reading, COCO)
+    _add_photos(builder, file, document, model_labelled=False)
+    for entry in builder.entries:
+        entry.split, entry.status = "test", Status.DONE
+    return builder.build(needs_labels=False, subject="person")
 
 
 def _info(document: Entry) -> Entry:

@@ -1,13 +1,19 @@
 """Holds labelled photos in flat arrays that loader workers share without copying."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from posekit.core.arrays import Array, Pixels
+from posekit.core.geometry import boxes_from
 from posekit.core.skeleton import Skeleton
 from posekit.media.photos import read_photo
+
+MPII_HEIGHT_PER_HEAD_SIZE = 8.0
+_MPII_CROP_SHIFT = np.array([0.0, 15 / 200])
+"""In heights. Since the stacked hourglass, MPII's crops are moved down by this to hold the ankles."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,15 @@ class Split:
         """(P,) the people to learn from and to score."""
         return ~self.crowd & (self.visibility > 0).any(axis=1)
 
+    @cached_property
+    def crop_boxes(self) -> Array:
+        """(P, 4) what a refiner is shown. On MPII it comes from `objpos` and `scale`, not from the joints."""
+        if self.centres is None or self.head_sizes is None:
+            return self.boxes
+        heights = MPII_HEIGHT_PER_HEAD_SIZE * self.head_sizes[:, None]
+        squares = boxes_from(self.centres + heights * _MPII_CROP_SHIFT, heights)
+        return np.where(np.isfinite(squares).all(axis=1, keepdims=True) & (heights > 0), squares, self.boxes)
+
     @property
     def posed_counts(self) -> Array:
         """(N,) how many of them each photo has."""
@@ -98,3 +113,5 @@ class Dataset:
     """One of "COCO", "MPII" or "LSP" if the data is that benchmark or a subset of it."""
     model_labelled: bool = False
     """True if the labels say that a model made them."""
+    mpii_release: Path | None = None
+    """The release file that it was read from, whose order a submission to MPII must follow."""

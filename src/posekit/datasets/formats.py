@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from posekit.datasets import deeplabcut
-from posekit.datasets.coco import is_coco, read_coco
+from posekit.datasets.coco import is_coco, is_photo_list, read_coco, read_photo_list
 from posekit.datasets.cvat import is_cvat, read_cvat
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.faults import DataError
@@ -80,6 +80,8 @@ def _read_export(reading: Reading, files: list[Path], is_named: bool) -> Dataset
         return _read_chosen_yaml(reading, yamls)
 
     documents = _parsed(reading, files, read_json, ".json")
+    if is_named and is_photo_list(files[0], documents.get(files[0])):
+        return read_photo_list(reading, files[0], documents[files[0]])
     recognisers = [*(recognises for recognises, _ in _JSON_READERS), is_labelme]
     labels = [file for file, document in documents.items() if any(test(document) for test in recognisers)]
     for recognises, read in _JSON_READERS:

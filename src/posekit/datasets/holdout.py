@@ -12,7 +12,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from posekit.core.arrays import Array
-from posekit.datasets.clips import Frame, frames_of, original_stem
+from posekit.datasets.clips import ClipFrame, frames_of, original_stem
 from posekit.datasets.dataset import Split
 from posekit.datasets.duplicates import connected_groups, copies
 from posekit.datasets.subsets import select_photos
@@ -87,7 +87,7 @@ def _ranks_and_units(split: Split, names: list[str], most: float) -> tuple[list[
     return ranks, units
 
 
-def _clips(frames: Sequence[Frame], sizes: Array) -> dict[tuple[str, str], list[int]]:
+def _clips(frames: Sequence[ClipFrame], sizes: Array) -> dict[tuple[str, str], list[int]]:
     """Groups the numbered photos by folder and clip, except series whose sizes show them to be unrelated."""
     series = defaultdict(list)
     for photo, frame in enumerate(frames):

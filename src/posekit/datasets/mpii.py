@@ -102,7 +102,8 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
                 group_of[group], next_group = next_group, next_group + 1
             photo = builder.add_photo(PhotoEntry(entry.name, file, split))
             _add_people(builder, photo, entry, single, group_of if all_groups else None)
-    return builder.build(metric="mpii-ap" if all_groups else "pckh", subject="person", benchmark="MPII")
+    metric = "mpii-ap" if all_groups else "pckh"
+    return builder.build(metric=metric, subject="person", benchmark="MPII", mpii_release=file)
 
 
 def _beside(reading: Reading, file: Path, name: str) -> Path | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
-from posekit.datasets.clips import CVAT_FRAME, Frame, frames_of
+from posekit.datasets.clips import CVAT_FRAME, ClipFrame, frames_of
 from posekit.datasets.dataset import Split
 from posekit.datasets.folder import folded, stem_and_suffix
 from posekit.datasets.reading import examples
@@ -85,7 +85,7 @@ def _photos_by_frame(path: Path, rows: Sequence[Row], truth: Split) -> Array:
     return photos
 
 
-def _may_count_from_1(frames: Sequence[Frame], truth: Split) -> bool:
+def _may_count_from_1(frames: Sequence[ClipFrame], truth: Split) -> bool:
     has_frame_0 = any(frame.number == 0 for frame in frames_of([file for file, _ in truth.left_out]))
     return min(frame.number or 0 for frame in frames) == 1 and not has_frame_0
 

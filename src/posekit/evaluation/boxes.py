@@ -12,7 +12,7 @@ from posekit.evaluation.coco_results import Categories, read_coco_boxes
 def label_boxes(cases: Split, everyone: bool) -> list[Array]:
     """`everyone` includes people without joints, as in MPII's test set."""
     wanted = cases.posed | everyone
-    boxes = np.column_stack([cases.boxes, np.ones(len(wanted))])
+    boxes = np.column_stack([cases.crop_boxes, np.ones(len(wanted))])
     return _by_photo(boxes[wanted], cases.photo_of_person[wanted], len(cases))
 
 

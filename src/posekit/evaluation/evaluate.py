@@ -11,7 +11,7 @@ from posekit.core.poses import Poses
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.load import load_dataset
 from posekit.evaluation.coco_results import write_coco_results
-from posekit.evaluation.mpii_files import write_groups, write_singles
+from posekit.evaluation.mpii_files import write_groups, write_singles, write_test_singles
 from posekit.evaluation.protocols import Evaluation, evaluation_for
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
@@ -92,7 +92,10 @@ def write_results(
 
 def write_submission(path: Path, evaluation: Evaluation, results: Mapping[int, Poses]) -> None:
     """Write the predictions in the benchmark's own format."""
-    if evaluation.metric in _MPII_WRITERS:
+    release = evaluation.dataset.mpii_release
+    if release and (evaluation.metric, evaluation.split_name) == ("pckh", "test"):
+        write_test_singles(path, evaluation.cases, evaluation.predictions(results), release)
+    elif evaluation.metric in _MPII_WRITERS:
         _MPII_WRITERS[evaluation.metric](path, evaluation.cases, evaluation.predictions(results))
     else:
         poses = [results[photo] for photo in evaluation.photos]

@@ -14,11 +14,13 @@ from posekit.core.errors import PosekitError
 from posekit.core.geometry import bounding_boxes, box_sizes
 from posekit.core.similarity import AREA_PER_BOX
 from posekit.core.skeletons import MPII
-from posekit.datasets.annolist import HEAD_SIZE_PER_DIAGONAL, AnnolistEntry, parse_annolist
+from posekit.datasets.annolist import HEAD_SIZE_PER_DIAGONAL, AnnolistEntry, members, parse_annolist
 from posekit.datasets.dataset import Split
+from posekit.datasets.label_files import read_mat
 from posekit.metrics.predictions import Predictions, shared_joints
 
 Variables = dict[str, Any]
+_EMPTY = np.zeros((0, 0))
 
 
 def find_annolist(variables: Variables) -> Array | None:
@@ -89,8 +91,7 @@ def write_groups(path: Path, truth: Split, predictions: Predictions) -> None:
     for photo, xy, confidence in zip(
         predictions.photo, predictions.xy + 1, predictions.confidence, strict=True
     ):
-        points = [(float(joint), *xy[joint], confidence[joint]) for joint in np.flatnonzero(confidence > 0)]
-        people[photo].append(({"point": _structs(points, "id", "x", "y", "score")},))
+        people[photo].append((_annopoints(xy, confidence, confidence > 0),))
     names = [{"name": Path(file).name} for file in truth.files.tolist()]
     entries = [(name, _structs(own, "annopoints")) for name, own in zip(names, people, strict=True)]
     _save(path, pred=_structs(entries, "image", "annorect"))
@@ -101,6 +102,37 @@ def write_singles(path: Path, truth: Split, predictions: Predictions) -> None:
     preds = np.full((len(truth), len(MPII), 2), np.nan)
     preds[best.photo] = best.xy + 1
     _save(path, preds=preds)
+
+
+def write_test_singles(path: Path, truth: Split, predictions: Predictions, release_file: Path) -> None:
+    """Write the annolist that MPII's organisers score: every test photo, with every person in their place."""
+    assert truth.centres is not None
+    best = predictions.best_first(1).with_joints(MPII.positions_in(truth.skeleton))
+    found = {
+        (Path(truth.files[case]).name, *truth.centres[case]): _annopoints(
+            xy, confidence, np.isfinite(xy[:, 0])
+        )
+        for case, xy, confidence in zip(best.photo, best.xy + 1, best.confidence, strict=True)
+    }
+    release, entries = read_mat(release_file)["RELEASE"], []
+    for entry in parse_annolist(
+        members(release, "annolist")[members(release, "img_train") == 0], release_file
+    ):
+        # The toolkit counts only the people who have an `objpos`.
+        people = [
+            (
+                {"x": x + 1, "y": y + 1} if np.isfinite(x + y) else _EMPTY,
+                found.get((entry.name, x, y), _EMPTY),
+            )
+            for x, y in entry.centres
+        ]
+        entries.append(({"name": entry.name}, _structs(people, "objpos", "annopoints")))
+    _save(path, pred=_structs(entries, "image", "annorect"))
+
+
+def _annopoints(xy: Array, confidence: Array, given: Array) -> dict[str, Array]:
+    points = [(float(joint), *xy[joint], confidence[joint]) for joint in np.flatnonzero(given)]
+    return {"point": _structs(points, "id", "x", "y", "score")}
 
 
 def _save(path: Path, **variables: Array) -> None:

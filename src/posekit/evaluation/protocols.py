@@ -160,7 +160,8 @@ def _boxes(
     if choice == "image":
         return None, "the whole image as its box"
     if choice == "labels":
-        return label_boxes(cases, everyone=metric in MPII_METRICS), "boxes from the labels"
+        source = "boxes from the labels" if cases.centres is None else "crops from objpos and scale"
+        return label_boxes(cases, everyone=metric in MPII_METRICS), source
     path = Path(choice)
     if not path.is_file():
         raise PosekitError(f"There is no file {path}. --boxes takes labels, image or a COCO detections file.")

@@ -24,7 +24,7 @@ from posekit.labelling import picking
 from posekit.labelling.boxes import KnownBoxes
 from posekit.labelling.drafts import Draft, Drafter
 from posekit.labelling.pictures import Picture, labelled_pictures, pictures_in
-from posekit.labelling.writers import FORMATS, LabelledPhoto, Project
+from posekit.labelling.writers import FORMATS, DraftedPhoto, Project
 from posekit.media.photos import read_photo
 from posekit.media.progress import with_progress
 from posekit.prediction.sources import OnError, Source, fail, find_sources
@@ -103,7 +103,7 @@ def label(
             on_error(error)
             continue
         draft = drafts.of(picture, image) if drafts else None
-        photos.append(LabelledPhoto(*picture.save(image, folder, FORMATS[format].photo_folder), draft))
+        photos.append(DraftedPhoto(*picture.save(image, folder, FORMATS[format].photo_folder), draft))
     if not photos:
         raise PosekitError("There is no picture to label.")
     result = Labelled(

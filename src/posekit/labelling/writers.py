@@ -20,7 +20,7 @@ MODEL_VERSION = "posekit"
 
 
 @dataclass(frozen=True)
-class LabelledPhoto:
+class DraftedPhoto:
     name: str
     size: tuple[int, int]
     draft: Draft | None
@@ -33,11 +33,11 @@ class Project:
     """Of its folder."""
     subject: str
     skeleton: Skeleton | None
-    photos: Sequence[LabelledPhoto]
+    photos: Sequence[DraftedPhoto]
 
 
 @dataclass(frozen=True)
-class Format:
+class LabelFormat:
     photo_folder: str
     files: Callable[[Project], dict[str, bytes]]
     """Gives each label file's path and content."""
@@ -150,7 +150,7 @@ def _label_studio_files(project: Project) -> dict[str, bytes]:
     return {"tasks.json": orjson.dumps(tasks), "labeling_config.xml": _xml(view, declared=False)}
 
 
-def _regions(project: Project, photo: LabelledPhoto) -> Iterator[dict[str, Any]]:
+def _regions(project: Project, photo: DraftedPhoto) -> Iterator[dict[str, Any]]:
     assert project.skeleton is not None
     (width, height), percent = photo.size, 100 / np.array(photo.size)
     shared = {"to_name": "image", "original_width": width, "original_height": height, "image_rotation": 0}
@@ -172,7 +172,7 @@ def _regions(project: Project, photo: LabelledPhoto) -> Iterator[dict[str, Any]]
             yield shared | kind | {"value": point}
 
 
-def _subjects(photo: LabelledPhoto) -> Iterator[tuple[Any, Any, Any]]:
+def _subjects(photo: DraftedPhoto) -> Iterator[tuple[Any, Any, Any]]:
     """Give the poses without the regions to ignore, which would only be in a labeller's way."""
     if photo.draft is not None:
         posed = photo.draft[photo.draft.posed]
@@ -185,7 +185,7 @@ def _xml(root: Element, declared: bool = True) -> bytes:
 
 
 FORMATS = {
-    "coco": Format("images/default", _coco_files),
-    "cvat": Format("images", _cvat_files),
-    "label-studio": Format("images", _label_studio_files),
+    "coco": LabelFormat("images/default", _coco_files),
+    "cvat": LabelFormat("images", _cvat_files),
+    "label-studio": LabelFormat("images", _label_studio_files),
 }

@@ -5,7 +5,7 @@ import numpy as np
 
 from posekit.core.arrays import Array, Pixels
 from posekit.core.poses import Poses
-from posekit.core.style import INK, MIN_CONFIDENCE, Colour, Figure, figures
+from posekit.core.style import INK, MIN_CONFIDENCE, Colour, PersonStrokes, figures
 from posekit.media.photos import Photo, as_pixels
 
 _SHIFT = 4  # OpenCV takes sub-pixel positions as integers, with this many bits after the point
@@ -28,7 +28,7 @@ def _fixed_point(points: Array) -> Array:
     return np.rint(points.clip(-1e6, 1e6) * (1 << _SHIFT)).astype(np.int32)
 
 
-def _draw_figure(canvas: Pixels, figure: Figure) -> None:
+def _draw_figure(canvas: Pixels, figure: PersonStrokes) -> None:
     width = max(1, round(figure.width))
     sides = [
         (side.colour, list(_fixed_point(side.limbs)), side.joints) for side in (figure.full, figure.pale)
@@ -45,7 +45,7 @@ def _draw_figure(canvas: Pixels, figure: Figure) -> None:
             cv2.circle(canvas, joint, radius, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
 
 
-def _draw_tag(canvas: Pixels, figure: Figure, text: str) -> None:
+def _draw_tag(canvas: Pixels, figure: PersonStrokes, text: str) -> None:
     """Above the topmost joint, and inside the picture."""
     joints = np.concatenate([figure.full.joints, figure.pale.joints])
     if not len(joints):

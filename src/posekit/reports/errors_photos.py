@@ -27,7 +27,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Picture:
+class ReportPhoto:
     name: str
     jpeg: str
     view: list[float]
@@ -42,7 +42,7 @@ class Picture:
     oks: float | None
 
 
-def picture(errors: Errors, photo: int) -> Picture:
+def picture(errors: Errors, photo: int) -> ReportPhoto:
     truth, poses, people = errors.truth, errors.poses, errors.truth.people(photo)
     here = np.flatnonzero(poses.photo == photo)
     scored = (errors.found | errors.missed)[people]
@@ -53,7 +53,7 @@ def picture(errors: Errors, photo: int) -> Picture:
     points = np.concatenate([part.reshape(-1, 2) for part in (boxes[scored], labels, reported[false])])
     jpeg, view = _cut_out(truth.read(photo), points[np.isfinite(points).all(axis=1)])
     layers = {"truth": labels, "predicted": reported[~false], "false": reported[false]}
-    return Picture(
+    return ReportPhoto(
         name=Path(truth.files[photo]).name,
         jpeg=jpeg,
         view=view,

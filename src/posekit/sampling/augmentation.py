@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from posekit.core.arrays import Array
 from posekit.core.geometry import SIZE_MULTIPLE, Size, crop_matrix
@@ -16,7 +16,9 @@ class Augmentation:
     """Unless a field says otherwise, a number is the chance that the change is made."""
 
     zoom: tuple[Positive, Positive] = (1.0, 1.0)
-    """The range of the magnification, drawn evenly in its logarithm."""
+    """The range of the magnification."""
+    zoom_draw: Literal["log", "uniform"] = "log"
+    """Whether the magnification's logarithm is drawn evenly, or the magnification itself."""
     degrees: Annotated[float, Limits(ge=0, le=180)] = 0.0
     """The largest rotation."""
     rotate: Share = 1.0
@@ -51,6 +53,8 @@ class Augmentation:
             raise ValueError(f"zoom={list(self.zoom)} should be [least, most].")
 
     def draw_zoom(self, rng: random.Random) -> float:
+        if self.zoom_draw == "uniform":
+            return rng.uniform(*self.zoom)
         return self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** rng.random()
 
     def draw_any_angle(self, rng: random.Random) -> float | None:

@@ -36,7 +36,7 @@ class Crops(Samples):
         return np.flatnonzero(self.posed[source])
 
     def largest_zooms(self, split: Split) -> Array:
-        needed = (np.array(self.size) / np.maximum(box_sizes(split.boxes[split.posed]), 1.0)).min(-1)
+        needed = (np.array(self.size) / np.maximum(box_sizes(split.crop_boxes[split.posed]), 1.0)).min(-1)
         zooms = max(self.size) / split.sizes.max(1)
         np.maximum.at(zooms, split.photo_of_person[split.posed], needed)
         return zooms * self.options.zoom[1]
@@ -49,7 +49,7 @@ class Crops(Samples):
         source, item = self.item(number)
         split, photo = self.splits[source], int(self.photo_of_person[source][item])
         empty = _empty_box(split, photo, rng) if rng.random() < self.options.empty else None
-        box = split.boxes[item] if empty is None else empty
+        box = split.crop_boxes[item] if empty is None else empty
         is_close_up = empty is None and happens(self.options.close_up, rng) and _stands(split, item)
         if is_close_up:
             box = _top_part(split, item, rng)
@@ -87,7 +87,7 @@ def _half_body(split: Split, person: int, rng: random.Random) -> Array:
     """The box of the joints above or below the median one, which needs no knowledge of the skeleton."""
     xy, labelled = split.xy[person], split.visibility[person] > 0
     if labelled.sum() <= HALF_BODY_JOINTS:
-        return split.boxes[person]
+        return split.crop_boxes[person]
     upper = rng.random() < 0.7
     cut = np.quantile(xy[labelled, 1], 0.65 if upper else 0.5)
     box = bounding_boxes(xy, labelled & (xy[:, 1] <= cut if upper else xy[:, 1] >= cut))

@@ -10,7 +10,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.geometry import SIZE_MULTIPLE, Size, box_centres, box_sizes, transform_boxes
-from posekit.datasets.dataset import Split
+from posekit.datasets.dataset import MPII_HEIGHT_PER_HEAD_SIZE, Split
 from posekit.sampling.people import People
 from posekit.sampling.photos import RECENT
 from posekit.sampling.sample import LABELLED, MASK_STRIDE
@@ -22,7 +22,6 @@ LARGEST_ZOOM = 3.0
 FITTING_PHOTOS, FITTING_PEOPLE = 0.75, 0.9
 """The shares that a training picture is wide and high enough for. The others are cropped."""
 SMALLEST_TILE = 64
-MPII_HEIGHT_PER_HEAD_SIZE = 8.0
 
 
 class Scenes(Samples):

@@ -31,6 +31,8 @@ class Recipe:
     """The paper's data set, as conf/data names it."""
     metric: str
     people: int
+    cases: int
+    gpus: int
     scales: dict[str, dict[str, Any]]
     boxes: str | None = None
     """Where the data folder may hold the detections that the paper's protocol scores on."""
@@ -57,6 +59,8 @@ class Definition:
     columns: list[str]
     rows: list[Row]
     timed: bool = False
+    plot_against: dict[str, str] = field(default_factory=dict)
+    """For a curve: the `key` that the rows set, and the axis's `label`."""
     notes: list[str] = field(default_factory=list)
 
     def choose_rows(self, words: Sequence[str]) -> list[Row]:

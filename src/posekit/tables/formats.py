@@ -24,8 +24,11 @@ _LATEX_MARKS = str.maketrans(
 
 
 def markdown(table: Table) -> str:
+    table = table.for_readers()
+
     def text(cell: Cell) -> str:
-        return _MARKDOWN_MARKS.sub(r"\\\g<0>", one_line(cell))
+        escaped = _MARKDOWN_MARKS.sub(r"\\\g<0>", one_line(cell))
+        return f"**{escaped}**" if _is_best(cell) else escaped
 
     def line(cells: Iterable[str]) -> str:
         sides = zip(cells, widths, table.numeric, strict=True)
@@ -42,9 +45,12 @@ def markdown(table: Table) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def latex(table: Table) -> str:
+def latex(table: Table, label: str = "results") -> str:
+    table = table.for_readers()
+
     def text(cell: Cell) -> str:
-        return one_line(cell).translate(_LATEX_MARKS)
+        escaped = one_line(cell).translate(_LATEX_MARKS)
+        return rf"\textbf{{{escaped}}}" if _is_best(cell) else escaped
 
     def line(cells: Iterable[Cell]) -> str:
         return " & ".join(map(text, cells)) + r" \\"
@@ -54,6 +60,7 @@ def latex(table: Table) -> str:
         r"\begin{table*}",
         r"\centering\small",
         rf"\caption{{{text(table.title)}}}",
+        rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', label).strip('-')}}}",
         rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in table.numeric)}}}",
         *(r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"),
         r"\end{tabular}",
@@ -85,6 +92,10 @@ def flat(table: Table) -> tuple[list[str], list[list[str | float | None]]]:
 def one_line(cell: Cell) -> str:
     """Without line breaks, and without control characters, which a terminal would obey."""
     return "".join(mark if mark.isprintable() else " " for mark in str(cell)).strip()
+
+
+def _is_best(cell: Cell) -> bool:
+    return isinstance(cell, Number) and cell.is_best
 
 
 def _csv_field(value: str | float | None) -> str:

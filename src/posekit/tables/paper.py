@@ -1,13 +1,15 @@
 """One of the papers' tables, with the runs' figures beside the published ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from posekit.core.errors import PosekitError
 from posekit.metrics.score import TITLES
 from posekit.tables.definition import Definition, Row
 from posekit.tables.plan import Result, TablePlan
-from posekit.tables.scores import DETAILS, RUNS, Cells, assembled, run_notes, score_cells
-from posekit.tables.table import Number, Table
+from posekit.tables.scores import DETAILS, RUNS, Cells, assembled, mark_best, run_notes, score_cells
+from posekit.tables.table import Axis, Number, Table
 
 COSTS = {"Parameters (M)": 2, "Multiply-adds (G)": 2, "FPS": 1}
 """With the digits to show."""
@@ -19,6 +21,22 @@ class Report:
     score: str
     """The column to plot, and the next that of the paper's figure."""
     published: str = ""
+    axis: Axis | None = None
+    """What the score is plotted against, if it is a curve."""
+    label: str = ""
+    """For LaTeX's references. By default it is the table's name."""
+
+    def with_metrics(self, names: Sequence[str]) -> "Report":
+        """Keep only these of the score columns. The first is the one plotted."""
+        table = self.table
+        scores = [name for name in table.header if name in (self.score, *TITLES.values(), *DETAILS)]
+        if unknown := [name for name in names if name not in scores]:
+            raise PosekitError(f"The table has no metric {unknown[0]!r}. It has: {', '.join(scores)}.")
+        kept = [at for at, name in enumerate(table.header) if name in names or name not in scores]
+        header, rows = [table.header[at] for at in kept], [[row[at] for at in kept] for row in table.rows]
+        table = replace(table, header=header, rows=rows)
+        published = self.published if names[0] == self.score else ""
+        return replace(self, table=table, score=names[0], published=published)
 
 
 def paper_report(definition: Definition, plan: TablePlan, runs: Path) -> Report:
@@ -40,6 +58,7 @@ def paper_report(definition: Definition, plan: TablePlan, runs: Path) -> Report:
         rows.append(
             cells | {f"Paper's {name}": Number((value,), 0) for name, value in row.paper_cost.items()}
         )
+    mark_best(rows, details)
     if alike and len(definition.columns) > 1:
         for row in chosen:
             rows += [{"Row": f"Paper's {s}: {row.name}", **_printed(definition, row, s)} for s in row.paper]
@@ -49,7 +68,10 @@ def paper_report(definition: Definition, plan: TablePlan, runs: Path) -> Report:
     verdict = f". NOT A REPRODUCTION: {'; '.join(plan.caveats)}" if plan.caveats else ""
     table = assembled(definition.title + verdict, columns, rows, notes)
     # On one axis with figures from other conditions, the paper's would only mislead.
-    return Report(table, score, "" if plan.caveats else list(published.values())[-1])
+    axis = None
+    if against := definition.plot_against:
+        axis = Axis(against["label"], [recipe.scaled(row, plan.scale).set[against["key"]] for row in chosen])
+    return Report(table, score, "" if plan.caveats else list(published.values())[-1], axis)
 
 
 def _results(definition: Definition, plan: TablePlan, runs: Path) -> dict[str, list[Result]]:

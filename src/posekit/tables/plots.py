@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from posekit.tables.formats import one_line
-from posekit.tables.table import Cell, Number, Table
+from posekit.tables.table import Axis, Cell, Number, Table
 
 OURS, PUBLISHED = "#1f77d0", "#d9700f"
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
@@ -44,6 +44,20 @@ def plot_scores(table: Table, score: str, published: str, file: Path) -> None:
                 axes.plot(theirs.mean, at, "D", color=PUBLISHED, markerfacecolor="none", label="the paper")
         axes.set_yticks(range(len(table.rows)), [textwrap.fill(one_line(row[0]), 40) for row in table.rows])
         axes.set(ylim=(len(table.rows) - 0.5, -0.5), xlabel=score)
+        _legend(axes)
+
+
+def plot_curve(table: Table, axis: Axis, score: str, published: str, file: Path) -> None:
+    with _axes(table.title, [], file, height=5) as axes:
+        for column, style, colour, label in (
+            (score, "o-", OURS, "this run"),
+            (published, "D--", PUBLISHED, "the paper"),
+        ):
+            cells = zip(axis.values, _column(table, column), strict=True)
+            if points := [(x, cell.mean, cell.spread or 0) for x, cell in cells if isinstance(cell, Number)]:
+                x, y, spread = zip(*points, strict=True)
+                axes.errorbar(x, y, spread, fmt=style, color=colour, capsize=4, label=label)
+        axes.set(xticks=axis.values, xlabel=axis.label, ylabel=score)
         _legend(axes)
 
 

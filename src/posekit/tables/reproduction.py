@@ -19,6 +19,8 @@ from posekit.tables.plan import Job, TablePlan
 from posekit.training.config import compose_config, key_of
 from posekit.training.earlier_runs import plan_run
 from posekit.training.naming import is_incidental
+from posekit.training.plan import Plan
+from posekit.training.ranks import chosen_devices, require_even_shares
 from posekit.training.request import Request
 from posekit.training.schema import checked
 from posekit.training.sources import read_sources, remembering_datasets
@@ -55,7 +57,9 @@ class Reproduction:
             self.sources = _read_data(checked(compose_config([*start, *asked.overrides])), self.request)
             own_metric = recipe.metric if self._is_papers_kind else "null"
             self.overrides = [*start, f"data.metric={own_metric}", *asked.overrides]
+            self.overrides += self._gpu_sharing()
             self.config = checked(compose_config(self.overrides))
+            self.trainings: dict[str, Plan] = {}
             self.boxes = self._find_boxes()
             caveats = self._caveats()
             jobs = [self._job(row, seed) for row in asked.definition.rows for seed in asked.seeds]
@@ -86,7 +90,23 @@ class Reproduction:
         asked = self.asked
         rows = [asked.definition.recipe.scaled(row, asked.scale) for row in asked.rows]
         seeds = f"seed={','.join(map(str, asked.seeds))}"
-        return [[*self.overrides, seeds, *grid] for grid in multiruns(rows)]
+        # The ablations vary slowest, or jobs that wait for one training would hold the other GPUs idle.
+        grids = [
+            sorted([seeds, *grid], key=lambda word: key_of(word) != "ablation") for grid in multiruns(rows)
+        ]
+        return [[*self.overrides, *grid] for grid in grids]
+
+    @property
+    def ranks(self) -> int:
+        """Count the devices that share each job's batch."""
+        return _rank_count(self.config)
+
+    def _gpu_sharing(self) -> list[str]:
+        """Given all of many GPUs, run jobs side by side on the paper's number each."""
+        config, gpus = checked(compose_config(self.overrides)), self.asked.definition.recipe.gpus
+        if config.trainer.devices == "auto" and config.trainer.nodes == 1 and _rank_count(config) > gpus:
+            return [f"trainer.devices={gpus}", "trainer.parallel=auto"]
+        return []
 
     def train(self) -> int:
         """Gives the number of jobs that failed."""
@@ -106,6 +126,8 @@ class Reproduction:
         [settings] = multiruns([self.asked.definition.recipe.scaled(row, self.asked.scale)])
         config = checked(compose_config([*self.overrides, f"seed={seed}", *settings]))
         plan = plan_run(config, replace(self.request, sweep="planned"))
+        require_even_shares(config, self.ranks)
+        self.trainings.setdefault(plan.folder.name, plan)
         return Job(row.name, seed, plan.folder.name, plan.scoring, plan.scored_fingerprint)
 
     def _shared_swaps(self) -> list[str]:
@@ -145,14 +167,30 @@ class Reproduction:
             ) from error
         caveats = [] if self.asked.scale == "paper" else [f"{self.asked.scale} scale"]
         scored_on = describe_cases(dataset, split, cases, metric).rpartition(" (")[0]
-        whole = self._is_papers_kind and self.sources.train[0].posed.sum() >= recipe.people
+        people = self.sources.train[0].posed.sum() + dataset.splits[split].posed.sum()
+        whole = self._is_papers_kind and people >= recipe.people
         if not whole or (recipe.data == "coco" and scored_on != "COCO val2017"):
             caveats.append(f"on {scored_on}, where the paper has all of {recipe.data.upper()}")
+        elif len(cases) < recipe.cases:
+            kind, advice = ("people", " (add HRNet's valid.json)") if metric == "pckh" else ("groups", "")
+            caveats.append(f"scored on {len(cases):,} of the {recipe.cases:,} validation {kind}{advice}")
         elif recipe.boxes and self.boxes is None:
             caveats.append("on the labels' boxes, which score higher than a detector's (see --boxes)")
+        if self.asked.scale == "paper" and self.ranks > recipe.gpus:
+            caveats.append(
+                f"the batch is spread over {self.ranks} devices, where the paper has {recipe.gpus}"
+            )
         if changes := _telling(self.asked.overrides):
             caveats.append(f"changed by {' '.join(changes)}")
         return caveats
+
+
+def _rank_count(config: DictConfig) -> int:
+    options = config.trainer
+    # A count is taken on trust, since a launcher may run the jobs on another machine.
+    is_count = isinstance(options.devices, int)
+    each = options.devices if is_count else len(chosen_devices(options.accelerator, options.devices))
+    return each * options.nodes
 
 
 def _check_overrides(asked: TableRequest, start: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """From each row's results to the cells and notes that all tables of runs share."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from posekit.metrics.body_parts import PARTS
 from posekit.metrics.score import Score
@@ -42,6 +43,15 @@ def run_notes(rows: Mapping[str, Sequence[Result]]) -> list[str]:
     for name, results in rows.items():
         notes += [f"{name}, seed {r.seed}, failed: {r.error.splitlines()[0]}" for r in results if r.error]
     return notes
+
+
+def mark_best(rows: Sequence[Cells], columns: Sequence[str]) -> None:
+    """Mark each column's highest mean as printed, where its rows differ."""
+    for name in columns:
+        numbers = [(row, cell) for row in rows if isinstance(cell := row.get(name), Number)]
+        shown = [round(cell.mean, cell.digits) for _, cell in numbers]
+        for (row, cell), value in zip(numbers, shown, strict=True):
+            row[name] = replace(cell, is_best=value == max(shown) > min(shown))
 
 
 def assembled(title: str, columns: Sequence[str], rows: Sequence[Cells], notes: list[str]) -> Table:

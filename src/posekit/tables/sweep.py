@@ -3,13 +3,23 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from posekit.metrics.score import TITLES
 from posekit.tables.paper import Report
 from posekit.tables.plan import Result
-from posekit.tables.scores import DETAILS, RUNS, Cells, assembled, run_notes, score_cells, scores_of
+from posekit.tables.scores import (
+    DETAILS,
+    RUNS,
+    Cells,
+    assembled,
+    mark_best,
+    run_notes,
+    score_cells,
+    scores_of,
+)
 from posekit.tables.table import Number
+from posekit.training.config import key_of
 from posekit.training.naming import is_incidental
 from posekit.training.records import RunRecord
 
@@ -31,9 +41,11 @@ def sweep_report(title: str, records: Sequence[RunRecord]) -> Report:
     scores = [score for own in results.values() for score in scores_of(own)]
     mixed = len({score.scored_on for score in scores}) > 1
     rows: list[Cells] = []
-    for (name, own), variant in zip(results.items(), variants, strict=True):
+    factors = _factors(variants)
+    for at, ((name, own), variant) in enumerate(zip(results.items(), variants, strict=True)):
         first = next(iter(scores_of(own)), None)
         cells = {"Row": name, **score_cells(own, TITLES[first.metric] if first else "")}
+        cells |= {factor: values[at] for factor, values in factors.items()}
         if first and mixed:
             cells["Scored on"] = first.scored_on
         if parameters := variant.records[0].parameters:
@@ -42,8 +54,28 @@ def sweep_report(title: str, records: Sequence[RunRecord]) -> Report:
             cells["Minutes"] = Number((sum(minutes) / len(minutes),))
         rows.append(cells)
     metrics = [TITLES[score.metric] for score in scores]
-    columns = ["Row", "Scored on", *metrics, *DETAILS, "Parameters (M)", "Minutes", RUNS]
-    return Report(assembled(title, columns, rows, run_notes(results)), next(iter(metrics), "Score"))
+    if not mixed:
+        mark_best(rows, [*metrics, *DETAILS])
+    columns = ["Row", *factors, "Scored on", *metrics, *DETAILS, "Parameters (M)", "Minutes", RUNS]
+    table = replace(assembled(title, columns, rows, run_notes(results)), factors=len(factors))
+    return Report(table, next(iter(metrics), "Score"), label=title)
+
+
+def _factors(variants: Sequence[_Variant]) -> dict[str, list[str]]:
+    """Give each row's value of each setting that differs, if these settings tell all the rows apart."""
+    settings = [
+        {key_of(word): word.partition("=")[2] or "off" for word in _telling(variant)[:-1]}
+        | {"trained on": " + ".join(variant.records[0].data)}
+        for variant in variants
+    ]
+    keys = dict.fromkeys(key for own in settings for key in own)
+    columns = {key: [own.get(key, "default") for own in settings] for key in keys}
+    columns = {key: values for key, values in columns.items() if len(set(values)) > 1}
+    if len(set(zip(*columns.values(), strict=True))) < len(variants):
+        return {}
+    leaves = [key.rpartition(".")[2] for key in columns]
+    names = leaves if len(set(leaves)) == len(leaves) else list(columns)
+    return dict(zip(names, columns.values(), strict=True))
 
 
 def _variants(records: Sequence[RunRecord]) -> list[_Variant]:

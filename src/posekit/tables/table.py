@@ -1,7 +1,7 @@
 """A table of text and numbers, before it takes any format."""
 
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -9,6 +9,7 @@ class Number:
     values: tuple[float, ...]
     """One for each seed."""
     digits: int = 1
+    is_best: bool = False
 
     @property
     def mean(self) -> float:
@@ -27,12 +28,27 @@ Cell = str | Number
 
 
 @dataclass(frozen=True)
+class Axis:
+    label: str
+    values: list[float]
+    """One for each row."""
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     """Every format carries it, so a caveat in it can't get lost."""
     header: list[str]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
+    factors: int = 0
+    """This many columns after the first spell out what the first one names, a swept factor in each."""
+
+    def for_readers(self) -> "Table":
+        """Drop the rows' names where the factors' columns say the same."""
+        if not self.factors:
+            return self
+        return replace(self, header=self.header[1:], rows=[row[1:] for row in self.rows], factors=0)
 
     @property
     def numeric(self) -> list[bool]:

@@ -72,6 +72,7 @@ def _planned_as_stored(plan: Plan, record: RunRecord) -> Plan:
     """Only plain settings come from the stored config. It can't name anything to instantiate."""
     stored, settings, values = _upgraded(record.config), record.settings, plain(plan.config)
     values |= {key: stored[key] for key in ("backbone", "batch_size", "schedule", "optimizer", "augment")}
+    values["schedule"] = {"final": 0.0} | values["schedule"]
     values |= {"size": settings["size"], "epochs": None, **settings["length"]}
     values["model"] |= {key: stored["model"][key] for key in ("architecture", "loss")}
     as_then = make_plan(checked(OmegaConf.create(values)), plan.request, plan.data)

@@ -42,7 +42,7 @@ _LIBRARIES = ("torch", "pytorch_lightning", "posekit")
 
 
 def settings_of(plan: "Plan") -> dict[str, Any]:
-    config, spec = plan.config, plan.spec
+    config, spec, schedule = plan.config, plan.spec, plan.config.schedule
     options = {"architecture": spec.architecture, "loss": plain(config.model.loss)}
     options |= {"optimizer": plain(config.optimizer), "augment": plain(config.augment)}
     extensions = _extensions(plan)
@@ -54,7 +54,7 @@ def settings_of(plan: "Plan") -> dict[str, Any]:
         "skeleton": digest(spec.skeleton.to_dict()),
         "size": spec.size,
         **effective_options(plan, options),
-        "schedule": [config.schedule.warmup, config.schedule.decay],
+        "schedule": [schedule.warmup, schedule.decay, *([schedule.final] if schedule.final else [])],
         "length": asdict(plan.length),
         "batch_size": config.batch_size,
         "data": [fingerprint(split) for split in plan.data.train],
@@ -66,6 +66,8 @@ def settings_of(plan: "Plan") -> dict[str, Any]:
         "seed": config.seed,
         **extensions,
     }
+    if plan.method.role == "refiner" and any(split.centres is not None for split in plan.data.train):
+        settings["crops"] = "objpos and scale"  # no table may reuse a run whose crops came from the joints
     return json.loads(json.dumps(settings))
 
 

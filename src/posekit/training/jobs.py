@@ -50,7 +50,7 @@ def run_job(config: DictConfig, request: Request) -> Outcome:
 
 
 class SideBySide:
-    """Each job gets a process, and the GPU that came free last."""
+    """Each job gets a process, and the GPUs that came free last."""
 
     def __init__(self, options: DictConfig) -> None:
         from posekit.training.processes import Children
@@ -59,12 +59,13 @@ class SideBySide:
         self.gpus = [
             device.index for device in chosen_devices(options.accelerator, "auto") if device.type == "cuda"
         ]
-        self.slots = max(1, len(self.gpus)) if options.parallel == "auto" else options.parallel
-        if not isinstance(self.slots, int) or options.devices != 1:
+        if not isinstance(options.devices, int):
             raise PosekitError(
-                "trainer.parallel runs several jobs on one device each, so leave trainer.devices at 1. "
+                "With trainer.parallel, trainer.devices is the number of devices for each job. "
                 "CUDA_VISIBLE_DEVICES chooses the GPUs."
             )
+        self.each = len(chosen_devices(options.accelerator, options.devices))
+        self.slots = max(1, len(self.gpus) // self.each) if options.parallel == "auto" else options.parallel
         self.children = Children()
         self.overrides: dict[int, tuple[str, ...]] = {}
         self.outcomes: list[Outcome] = []
@@ -84,7 +85,8 @@ class SideBySide:
         if self.children.stop.signal:
             return
         slot = min(set(range(self.slots)) - set(self.children.running))
-        devices = [self.gpus[slot % len(self.gpus)]] if self.gpus else 1
+        own = range(slot * self.each, (slot + 1) * self.each)
+        devices = [self.gpus[at % len(self.gpus)] for at in own] if self.gpus else self.each
         placed = OmegaConf.merge(
             config, {"trainer": {"devices": devices, "parallel": self.slots, "progress": False}}
         )

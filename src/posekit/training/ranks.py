@@ -94,6 +94,11 @@ def chosen_devices(accelerator: str, wanted: Any) -> tuple[torch.device, ...]:
     return tuple(torch.device(kind, index) for index in indices)
 
 
+def require_even_shares(config: DictConfig, ranks: int) -> None:
+    if config.batch_size % ranks:
+        raise PosekitError(f"batch_size={config.batch_size} can't be shared evenly among {ranks} devices.")
+
+
 def launched_ranks(options: DictConfig) -> Ranks | None:
     """Joins the others, if torchrun or srun started this process as one of several."""
     if "TORCHELASTIC_RUN_ID" in os.environ:

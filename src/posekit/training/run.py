@@ -32,7 +32,7 @@ from posekit.training.length import samples_per_step
 from posekit.training.loggers import MetricsFileLogger, WandbRunLogger, open_loggers
 from posekit.training.plan import Plan
 from posekit.training.provenance import provenance
-from posekit.training.ranks import Ranks, chosen_devices, launch, launched_ranks
+from posekit.training.ranks import Ranks, chosen_devices, launch, launched_ranks, require_even_shares
 from posekit.training.records import CONFIG, Scored
 from posekit.training.reporting import ReportScores, RunProgressBar
 from posekit.training.request import Request
@@ -71,10 +71,7 @@ def run_training(config: DictConfig, request: Request) -> Run:
     options = config.trainer
     launched = launched_ranks(options)
     ranks = launched or Ranks(chosen_devices(options.accelerator, options.devices))
-    if config.batch_size % ranks.count:
-        raise PosekitError(
-            f"batch_size={config.batch_size} can't be shared evenly among {ranks.count} devices."
-        )
+    require_even_shares(config, ranks.count)
     plan = ranks.first(partial(plan_run, config, request))
     if launched:
         return _run(plan, launched)
@@ -84,14 +81,20 @@ def run_training(config: DictConfig, request: Request) -> Run:
 
 
 def _fast_dev_run(config: DictConfig, request: Request) -> Run:
-    """Take a few steps and score a few photos, in a folder that is not kept."""
-    steps = int(config.trainer.pop("fast_dev_run"))
-    config.merge_with({"steps": steps, "epochs": None, "minutes": None, "logger": {"wandb": False}})
-    config.data.limit = config.data.limit or max(16, steps * config.batch_size)
-    config.trainer.validations = 1
     console.print("This is a fast_dev_run, so nothing is kept.")
+    with trial_run(config, request, int(config.trainer.pop("fast_dev_run"))) as run:
+        return run
+
+
+@contextmanager
+def trial_run(config: DictConfig, request: Request, steps: int) -> Iterator[Run]:
+    """Take a few steps and score a few photos, in a folder that lasts as long as the block."""
+    config = config.copy()
+    config.merge_with({"steps": steps, "epochs": None, "minutes": None})
+    config.merge_with({"logger": {"wandb": False, "every": 1}, "trainer": {"validations": 1}})
+    config.data.limit = config.data.limit or max(16, steps * config.batch_size)
     with TemporaryDirectory() as folder:
-        return run_training(config, replace(request, out=Path(folder), sweep=None))
+        yield run_training(config, replace(request, out=Path(folder), sweep=None))
 
 
 def _run(plan: Plan, ranks: Ranks) -> Run:

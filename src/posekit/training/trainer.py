@@ -69,7 +69,7 @@ def build_module(plan: Plan, resuming: bool) -> PoseModule:
         loss=plain(config.model.loss),
         decoding=spec.decoding,
         optimizer=plain(config.optimizer) | unfrozen,
-        schedule={"warmup": config.schedule.warmup, "decay": config.schedule.decay},
+        schedule={name: config.schedule[name] for name in ("warmup", "decay", "final")},
         teacher=plan.teacher,
         criterion=criterion and instantiated(criterion, "model.criterion"),
         val_decoding=plan.val_decoding,
