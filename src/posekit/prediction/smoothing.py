@@ -24,6 +24,20 @@ class _State:
     velocity: Array
     seen: Array
 
+    def facing(self, measured: Array, seen: Array, time: float, flip_index: Array) -> "_State":
+        """Exchange each pair whose sides the network has swapped, so that no filter averages across them."""
+        own = np.arange(len(measured))
+        partner = np.concatenate([flip_index, own[len(flip_index) :]])
+        expected = self.measured + self.velocity * (time - self.time)
+        saved = np.linalg.norm(measured - expected, axis=1) - np.linalg.norm(
+            measured - expected[partner], axis=1
+        )
+        saved *= (seen & self.seen & self.seen[partner])[:, 0]
+        order = np.where(saved + saved[partner] > 0, partner, own)
+        return _State(
+            self.time, self.measured[order], self.smooth[order], self.velocity[order], self.seen[order]
+        )
+
 
 class Smoother:
     """Filters each track's joints and box. Untracked people pass unchanged."""
@@ -40,6 +54,7 @@ class Smoother:
             seen = weights[person, :, None] > 0
             velocity = np.zeros_like(measured[person])
             if (last := self._states.get(track)) is not None:
+                last = last.facing(measured[person], seen, time, poses.skeleton.flip_index)
                 elapsed = time - last.time
                 # A lost joint's position means nothing, so its filter starts afresh when it returns.
                 steady = seen & last.seen
