@@ -40,6 +40,7 @@ def marked(tmp_path_factory, labelled):
     ("kind", "size", "options"),
     [
         (Crops, (96, 128), MOVES),
+        (Crops, (128, 160), replace(MOVES, zoom=(0.9, 1.1), stretch=1.3)),
         (Scenes, (192, 192), MOVES),
         (Scenes, (256, 256), replace(MOVES, person_size=70, mosaic=1.0)),
     ],
@@ -83,6 +84,32 @@ def test_a_sample_is_the_same_in_any_batch(marked, kind):
     for number in range(24):
         for together, alone in zip(batch, one(samples, number), strict=True):
             np.testing.assert_array_equal(together[number], alone)
+
+
+def test_any_angle_turns_the_picture_and_its_labels_all_the_way_round(marked):
+    batch = Crops([marked], [1], (128, 128), Augmentation(any_angle=1.0), 0).batch(range(40))
+    quadrants = set()
+    for image, [xy] in zip(batch.image, batch.xy, strict=True):
+        columns, rows = xy.round().astype(int).T
+        assert (image[rows, columns, [0, 1, 2]] > 200).all()
+        quadrants.add(tuple(xy[2] > xy[:2].mean(axis=0)))
+    assert len(quadrants) == 4
+
+
+@pytest.mark.parametrize("change", ["motion_blur", "backlight"])
+def test_a_change_of_the_pixels_leaves_the_labels_alone(marked, change):
+    plain, changed = (
+        one(Crops([marked], [1], (64, 64), Augmentation(**{change: chance}), 0)) for chance in (0.0, 1.0)
+    )
+    assert (plain.xy == changed.xy).all() and (plain.image != changed.image).any()
+
+
+def test_a_close_up_shows_only_the_top_of_a_standing_person(marked):
+    standing = replace(
+        marked, boxes=np.array([[230.0, 180, 390, 500]] * 4), xy=marked.xy + [[0, 120], [0, 120], [0, 0]]
+    )
+    states = Crops([standing], [1], (96, 128), Augmentation(close_up=1.0), 0).batch(range(16)).state
+    assert {tuple(state.ravel()) for state in states} == {(ABSENT, ABSENT, LABELLED)}
 
 
 def test_a_crop_of_nobody_has_only_absent_joints(marked):
