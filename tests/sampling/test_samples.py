@@ -105,9 +105,8 @@ def test_a_change_of_the_pixels_leaves_the_labels_alone(marked, change):
 
 
 def test_a_close_up_shows_only_the_top_of_a_standing_person(marked):
-    standing = replace(
-        marked, boxes=np.array([[230.0, 180, 390, 500]] * 4), xy=marked.xy + [[0, 120], [0, 120], [0, 0]]
-    )
+    lowered_hands = marked.xy + np.array([[0, 120], [0, 120], [0, 0]])
+    standing = replace(marked, boxes=np.array([[230.0, 180, 390, 500]] * 4), xy=lowered_hands)
     states = Crops([standing], [1], (96, 128), Augmentation(close_up=1.0), 0).batch(range(16)).state
     assert {tuple(state.ravel()) for state in states} == {(ABSENT, ABSENT, LABELLED)}
 

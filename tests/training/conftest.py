@@ -1,3 +1,4 @@
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -67,6 +68,7 @@ def command(tmp_path):
         for descriptor in (1, 2):
             os.dup2(stream.fileno(), descriptor)
 
+        faulthandler.register(signal.SIGQUIT, stream)
         seed = SeedEachBatch.on_train_batch_start
 
         def on_train_batch_start(self, trainer, *arguments):
@@ -87,6 +89,8 @@ def command(tmp_path):
             process.join(0.05)
             if process.exitcode is not None:
                 return Ended(process.exitcode, log.read_text())
+        os.kill(process.pid, signal.SIGQUIT)  # so that the log says where
+        process.join(1)
         pytest.fail(f"It hangs:\n{log.read_text()}")
 
     yield run

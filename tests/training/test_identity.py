@@ -152,6 +152,11 @@ def test_fresh_leaves_the_export_that_the_run_starts_from(figures, recipe, folde
 
 
 def test_damaged_files_are_named(figures, recipe, folder):
+    with (folder / "last.ckpt").open("r+b") as stream:
+        stream.seek((folder / "last.ckpt").stat().st_size // 2)
+        stream.write(b"x" * 4096)
+    with pytest.raises(PosekitError, match=r"last\.ckpt.*damaged"):
+        posekit.train(figures, recipe, folder)
     (folder / "result.json").unlink()
     torch.save({}, folder / "last.ckpt")
     with pytest.raises(PosekitError, match=r"last\.ckpt is damaged"):

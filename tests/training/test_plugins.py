@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -72,9 +73,10 @@ def test_a_third_method_trains_scores_exports_and_predicts(command, figures):
     Path("my_conf/model").mkdir(parents=True)
     Path("my_conf/model/baseline.yaml").write_text(BLOCKS["yaml"][0])
     train, export, predict = commands(2, figures)
-    for arguments in ([*train, *QUICK, "steps=40", "backbone=test_resnet", "init=random"], export, predict):
-        ended = command(*arguments)
-        assert ended.status == 0, ended.output
+    ended = command(*train, *QUICK, "steps=40", "backbone=test_resnet", "init=random")
+    assert ended.status == 0, ended.output
+    for arguments in (export, predict):  # not forked, since earlier tests' thread pools don't survive that
+        subprocess.run([sys.executable, "-m", "posekit", *map(str, arguments)], check=True, timeout=150)
     assert Path("predictions/poses.json").exists()
     with pytest.raises(PosekitError, match="--trust my_lab"):
         posekit.load("runs/baseline/model.onnx")

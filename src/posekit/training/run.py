@@ -135,6 +135,8 @@ def _finished_score(folder: RunFolder, plan: Plan, device: torch.device) -> Scor
             console.print(f"The model keeps the threshold of {stored}. Give `posekit predict` a --threshold.")
     for scored in scores:
         if (scored.scoring, scored.fingerprint) == (plan.scoring, plan.scored_fingerprint):
+            if folder.checkpoint.exists():
+                read_spec(folder.checkpoint)  # which refuses a damaged one
             console.print(f"{folder.path} has finished. Pass --fresh to train it again.")
             return scored.score
     if not folder.checkpoint.exists():
