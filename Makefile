@@ -29,14 +29,15 @@ demo: $(RUNS)/figures ## train on generated figures, then score, export and draw
 test: install ## run the tests; POSEKIT_TEST_DATA names the reference data
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
 
+# Ruff's cache misses that a moved module changes the order of other files' imports.
 lint: install ## ruff, mypy and import-linter
-	$(BIN)/ruff check
+	$(BIN)/ruff check --no-cache
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 format: install ## format the code and sort its imports
-	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff check --no-cache --fix-only --quiet
 	$(BIN)/ruff format
 
 gpu-check: install ## the CUDA tests and benchmarks

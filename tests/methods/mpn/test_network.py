@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from posekit.methods.mpn.decode import decode
 
 from posekit.core.errors import PosekitError
 from posekit.core.options import checked_options, option_values
@@ -10,6 +9,7 @@ from posekit.core.spec import ModelSpec
 from posekit.export.graph import build_graph
 from posekit.inference.networks import load_network
 from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
+from posekit.methods.mpn.decode import decode
 from posekit.methods.mpn.loss import heatmap_losses
 from posekit.methods.mpn.network import MpnNetwork
 from posekit.methods.mpn.options import MpnArchitecture, MpnDecoding, MpnLoss
