@@ -1,5 +1,6 @@
 # make ppn-table5 DATA=/data/mpii SEEDS=0,1,2 TRAINER=ddp SCALE=paper ARGS='--rows ResNet-18'
 WITH_DATA = $(if $(DATA),--data "$(DATA)")
+WITH_VIDEO = $(if $(VIDEO),--video "$(VIDEO)")
 TABLE_OPTIONS = $(WITH_DATA) $(if $(SEEDS),--seeds "$(SEEDS)") $(if $(TRAINER),--trainer "$(TRAINER)") \
 	$(if $(SCALE),--scale "$(SCALE)") --runs "$(RUNS)" $(ARGS)
 
@@ -43,13 +44,13 @@ mpn-figure5: install ## MPN, Figure 5: the number of MPBs
 mpn-figure6: install ## MPN, Figure 6: cascade and skip connections
 	$(POSEKIT) reproduce $@ $(TABLE_OPTIONS)
 
-bench: install ## speed in turns with YOLO26n-pose, written to docs/; DATA names COCO
+bench: install ## speed in turns with YOLO26n-pose, written to docs/; DATA names COCO, VIDEO a video
 	rm -f docs/speed-peer.md docs/speed-peer.png
-	$(POSEKIT) ratios peer $(WITH_DATA) --out docs $(ARGS)
+	$(POSEKIT) ratios peer $(WITH_DATA) $(WITH_VIDEO) --out docs $(ARGS)
 
 bench-own: install ## speed against posekit's own baselines, written to docs/
 	rm -f docs/speed-own.md docs/speed-own.png
-	$(POSEKIT) ratios own $(WITH_DATA) --out docs $(ARGS)
+	$(POSEKIT) ratios own $(WITH_DATA) $(WITH_VIDEO) --out docs $(ARGS)
 
 bench-features: install ## each feature's time, from Python and as a command, written to docs/; DATA names COCO
 	$(BIN)/python -m posekit.benchmarks.features "$(or $(DATA),data/coco)" docs/speed-features.md

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from posekit.media.draw import draw_poses as draw_poses
     from posekit.prediction.streaming import Prediction as Prediction
     from posekit.prediction.streaming import predict as predict
+    from posekit.prediction.tracking.tracker import Tracker as Tracker
     from posekit.training.train import train as train
 
 # Imported on first use, so that `posekit --help` need not wait for NumPy.
@@ -56,6 +57,7 @@ _HOMES = {
     "PpnModule": "lightning.module",
     "Prediction": "prediction.streaming",
     "Skeleton": "core.skeleton",
+    "Tracker": "prediction.tracking.tracker",
     "draw_poses": "media.draw",
     "evaluate": "evaluation.evaluate",
     "export_onnx": "export.export",

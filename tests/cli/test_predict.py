@@ -8,12 +8,16 @@ import errno
 import http.server
 import json
 import os
+import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 import tracemalloc
 import warnings
 from fractions import Fraction
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
@@ -228,6 +232,7 @@ def test_like_names_keep_their_own_results(run, monkeypatch):
 def test_a_repeat_replaces_its_own_results_and_never_reads_them(run):
     photo("a.jpg"), video("b.mp4", walk(3))
     for out in ("predictions", "predictions", ".", "."):
+        os.utime("b.mp4")
         assert "1 photo, 3 frames" in run(".", "--out", out, "--format", "openpose")
     assert len(results()) == 8 and not list(Path().rglob("*_2*"))
     assert "left out" in run("a.jpg", "a_poses.jpg", "--out", ".")
@@ -413,8 +418,8 @@ def test_smoothing_touches_the_data_only_when_asked(run):
 @pytest.mark.parametrize("presses", [1, 2])
 def test_ctrl_c_leaves_valid_files(run, finder, stop, presses):
     pictures = iter(range(99))
-    finder.on_picture = lambda: next(pictures) == 15 and [signal.raise_signal(stop) for _ in range(presses)]
-    run(video("a.mp4", walk(40), sound="aac"), "--format", "coco", status=130)
+    finder.on_picture = lambda: next(pictures) == 33 and [signal.raise_signal(stop) for _ in range(presses)]
+    run(video("a.mp4", walk(60), sound="aac"), "--format", "coco", status=130)
     done = len(rows("a_poses.csv"))
     assert 10 < done < 20 and done == len(read_json("a_poses.json")) == len(
         decoded("predictions/a_poses.mp4")
@@ -532,13 +537,13 @@ def test_a_stopped_repeat_keeps_the_finished_results(run, finder):
     whole = rows("a_poses.csv")
     pictures = iter(range(99))
     finder.on_picture = lambda: next(pictures) == 12 and signal.raise_signal(signal.SIGINT)
-    assert "a_poses_2.csv" in run(clip, status=130)
+    assert "a_poses_2.csv" in run(clip, "--smooth", status=130)
     assert rows("a_poses.csv") == whole and 0 < len(rows("a_poses_2.csv")) < len(whole)
 
 
 def test_a_full_disk_names_the_file_and_breaks_none(run, finder, estimator):
     clip = video("a.mp4", walk(30))
-    run(clip, "--format", "coco")
+    run(clip, "--format", "coco", "--smooth")
     before = {name: Path("predictions", name).read_bytes() for name in results()}
     drafts = []
 
@@ -566,3 +571,129 @@ def test_a_folders_files_are_read_or_named(run):
     Path("card/notes.txt").write_text("notes")
     output = run("card")
     assert "2 photos" in output and "raw.CR3" in output and "notes.txt" not in output
+
+
+# Choosing frames and subjects, resuming, and the hand-over to other tools
+
+
+@pytest.mark.parametrize(
+    ("frames", "expected"), [("5:8", [5, 6, 7]), ("::9", [0, 9, 18]), ("17:", [17, 18, 19]), (":2", [0, 1])]
+)
+def test_an_excerpt_keeps_its_frame_numbers_and_never_replaces_the_whole(run, frames, expected):
+    run(video("a.mp4", walk(20), sound="aac"))
+    assert "dropped" not in run("a.mp4", "--frames", frames)
+    table = rows("a_poses_2.csv")
+    assert column(table, "frame").tolist() == expected and len(rows("a_poses.csv")) == 20
+    assert np.allclose(column(table, "time"), np.array(expected) / 10)
+    assert np.allclose(column(table, "x"), 13.5 + 2 * np.array(expected), atol=0.6)
+    assert [time for time, _ in decoded("predictions/a_poses_2.mp4")] == pytest.approx(
+        (np.array(expected) - expected[0]) / 10
+    )
+
+
+@pytest.mark.parametrize("frames", ["5", "a:b", "-5:", "::0", "9:3", slice(0.5, 2), 7])
+def test_frames_that_make_no_sense(estimator, frames):
+    with pytest.raises(PosekitError, match="STOP"):
+        next(posekit.predict("a.mp4", estimator, frames=frames))
+
+
+def test_frames_beyond_the_end_or_of_photos(run, estimator):
+    assert "has 3 frames, so none from frame 10 on" in run(
+        video("a.mp4", walk(3)), "--frames", "10:", status=1
+    )
+    with pytest.raises(PosekitError, match="all photos"):
+        next(posekit.predict(photo("a.jpg"), estimator, frames=slice(2)))
+
+
+def test_one_subject_keeps_one_id_however_long_it_is_away(run):
+    frames = [scene(20)] * 5 + [scene(None)] * 80 + [scene(120)] * 5
+    run(video("a.mp4", frames), "--max-subjects", "1", "--no-overlay")
+    assert [row["track_id"] for row in rows("a_poses.csv")] == ["1"] * 10
+
+
+def test_a_folder_of_videos_resumes(run, finder):
+    Path("clips").mkdir()
+    for name in "abc":
+        video(f"clips/{name}.mp4", walk(30))
+    pictures = iter(range(999))
+    finder.on_picture = lambda: next(pictures) == 55 and signal.raise_signal(signal.SIGINT)
+    run("clips", status=130)
+    assert "1 video was done already" in (report := run("clips")) and "60 frames" in report
+    assert results() == [f"{name}_poses.{kind}" for name in "abc" for kind in ("csv", "mp4")]
+    assert all(len(rows(f"{name}_poses.csv")) == 30 for name in "abc")
+
+    Path("predictions/a_poses.csv").unlink()
+    video("clips/b.mp4", walk(10))
+    assert "40 frames" in run("clips")
+    assert "70 frames" in run("clips", "--smooth")
+
+
+@pytest.mark.parametrize("subjects", [[], ["--max-subjects", "1"]])
+def test_movement_and_sleap_read_the_lab_formats(run, subjects):
+    import sleap_io
+    from movement.io import load_poses
+
+    frames = [scene(None), *walk(6), *[scene(None)] * 3]
+    run(video("a.mp4", frames), "--format", "dlc", "--format", "slp", *subjects)
+    expected = np.full((10, 2), np.nan)
+    expected[1:7] = np.column_stack([column(rows("a_poses.csv"), axis) for axis in "xy"])
+    for read in (
+        load_poses.from_dlc_file("predictions/a_dlc.csv", fps=10),
+        load_poses.from_sleap_file("predictions/a_poses.slp", fps=10),
+    ):
+        position = read.position.squeeze("individuals").transpose("time", "keypoints", "space")
+        assert position.keypoints.values.tolist() == list(MARKS.names)
+        np.testing.assert_allclose(position[:, 0], expected, atol=0.01)
+        assert np.isnan(position[:, 2]).all() and np.allclose(
+            read.confidence[3].values.ravel()[:2], [0.9, 0.8]
+        )
+    labels = sleap_io.load_slp("predictions/a_poses.slp")
+    assert labels.skeleton.edge_inds == [(0, 1), (0, 2)] and len(labels.skeleton.symmetries) == 1
+    assert labels.video[2].shape == (96, 160, 3) and [track.name for track in labels.tracks] == [
+        "individual1"
+    ]
+
+
+def test_photos_in_the_lab_formats(run):
+    import sleap_io
+
+    run(photo("=a.jpg"), photo("b.jpg", x=None), "--format", "dlc", "--format", "slp")
+    table = list(csv.reader(Path("predictions/dlc.csv").read_text().splitlines()))
+    assert [row[0] for row in table] == ["scorer", "individuals", "bodyparts", "coords", "'=a.jpg", "b.jpg"]
+    assert {len(row) for row in table} == {10} and float(table[4][1]) == pytest.approx(23.5, abs=0.3)
+    first = sleap_io.load_slp("predictions/poses.slp")[0]
+    assert first.image.shape == (96, 160, 3) and first[0].numpy()[0] == pytest.approx((23.5, 23.5), abs=0.3)
+
+
+@pytest.mark.skipif(not shutil.which("xvfb-run") or not find_spec("_tkinter"), reason="needs Tk and xvfb")
+def test_the_window_shows_the_poses_and_q_stops(reference_data, estimator):
+    script = """
+import sys
+from posekit.cli.main import main
+from posekit.cli.preview import Preview
+
+show = Preview.show
+def show_and_press_q(self, prediction):
+    show(self, prediction)
+    if prediction.frame == 110:
+        self._draw(prediction)
+        self._picture.write("shown.png")
+        self._window.focus_force()
+        self._window.event_generate("<KeyPress-q>")
+Preview.show = show_and_press_q
+main()
+"""
+    clip = reference_data / "video" / "one-by-one-person-detection.mp4"
+    words = ["xvfb-run", "-a", "-s", "-screen 0 1280x720x24", sys.executable, "-c", script, "predict", clip]
+    done = subprocess.run([*words, "--show", "--frames", "100:"], capture_output=True, text=True)
+    assert done.returncode == 130 and "Stopped after 11 frames" in done.stdout, done.stderr
+    shown = np.asarray(Image.open("shown.png").convert("RGB"), int)
+    changed = np.abs(shown - next(posekit.predict(clip, estimator, frames="110:111")).image).max(axis=-1) > 30
+    assert 200 < changed.sum() < changed.size / 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can be without a display")
+def test_the_window_without_a_display(run, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    with pytest.raises(PosekitError, match="--show"):
+        run(photo("a.jpg"), "--show")

@@ -1,7 +1,9 @@
 """posekit beside the peer, from decoded photos or from a cold start to poses."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from posekit.benchmarks.commands import POSEKIT, command
 from posekit.benchmarks.peer import NAME, PUBLISHED_AP, SIZE, Peer
 from posekit.benchmarks.ratio import AccuracyAndTime, Finding, Ratio, Setting
 from posekit.core.arrays import Pixels
+from posekit.core.errors import PosekitError
 from posekit.core.timing import seconds_in_turns
 from posekit.evaluation.cases import choose_split
 from posekit.evaluation.evaluate import evaluate
@@ -17,8 +20,11 @@ from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
 from posekit.inference.model_files import BUNDLED
 from posekit.media.photos import read_photo, write_photo
+from posekit.prediction.streaming import predict
+from posekit.prediction.tracking.tracker import Tracker
 
 TIMED_PHOTOS, TRIAL_PHOTOS, CALIBRATION_PHOTOS = 200, 12, 32
+FOLLOWED_FRAMES = 100
 _FIRST_RESULT = (
     "import sys; from ultralytics import YOLO; "
     "YOLO(sys.argv[1], task='pose').predict(sys.argv[2], device='cpu')"
@@ -62,6 +68,38 @@ def frames(setting: Setting, peer: Peer) -> Iterator[Finding]:
         f"Each time is the mean over {len(photos)} evenly spread photos, one at a time and already decoded, "
         f"at the default threshold. Ultralytics {peer.ask('describe')['version']} ran at {SIZE} px with the "
         f"NMS-free head, in its smallest letterbox, and in the fastest of: {tried}."
+    )
+
+
+def following(setting: Setting, peer: Peer) -> Iterator[Finding]:
+    if setting.video is None:
+        yield "Following one person was left out: it needs --video."
+        return
+    estimator = load(setting.runnable, threads=setting.threads)
+    with closing(predict(setting.video, estimator)) as predictions:
+        stretches = groupby(predictions, key=lambda each: len(each.poses))
+        alone = (list(islice(stretch, FOLLOWED_FRAMES)) for count, stretch in stretches if count == 1)
+        chosen = next((stretch for stretch in alone if len(stretch) == FOLLOWED_FRAMES), None)
+    if chosen is None:
+        raise PosekitError(f"{setting.video} never shows one person alone for {FOLLOWED_FRAMES} frames.")
+    files = [str(setting.scratch / f"frame{each.frame}.png") for each in chosen]
+    for file, each in zip(files, chosen, strict=True):
+        write_photo(Path(file), each.image)
+
+    def follow() -> None:
+        tracker = Tracker(estimator)
+        for each in chosen:
+            tracker(each.image, each.time)
+
+    variant, _ = fastest_variant(setting, peer, files[:TRIAL_PHOTOS])
+    peer_pass = peer.work("frames_to_poses", variant, files, str(_calibration_folder(setting)))
+    seconds = seconds_in_turns({"own": follow, NAME: peer_pass}, setting.seconds, turns=3)
+    own, theirs = (1e3 * time / len(files) for time in seconds.values())
+    yield Ratio("One person in a video: frame to tracked pose", "ms", own, theirs, f"{NAME}, {variant}")
+    height, width = chosen[0].image.shape[:2]
+    yield (
+        f"The video's are {FOLLOWED_FRAMES} decoded frames of {width}x{height}, the first such stretch with "
+        "one person. The peer runs without a tracker."
     )
 
 

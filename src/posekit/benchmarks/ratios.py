@@ -15,6 +15,7 @@ from posekit.tables.table import Cell, Number, Table
 
 PEER_SECTIONS = {
     "frames": peer_inference.frames,
+    "follow": peer_inference.following,
     "cold": peer_inference.cold_start,
     "loader": peer_training.loader,
     "training": peer_training.training,
@@ -24,6 +25,7 @@ OWN_SECTIONS = {
     "parse": papers.parse,
     "mpn": papers.mpn,
     "video": pipeline.video_rates,
+    "cores": pipeline.cores,
     "memory": pipeline.memory,
     "start": pipeline.start,
     "labels": pipeline.label_files,

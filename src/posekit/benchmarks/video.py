@@ -29,7 +29,7 @@ _PRINT_PEAK = (
 )
 
 
-def video_speed(model: Path, video: Path, threads: int, rounds: int = 2) -> dict[str, float]:
+def video_speed(model: str | Path, video: Path, threads: int, rounds: int = 2) -> dict[str, float]:
     """Frames a second, the best of `rounds`."""
     estimator = load(model, threads=threads)
     rates = [
@@ -42,7 +42,7 @@ def video_speed(model: Path, video: Path, threads: int, rounds: int = 2) -> dict
     return dict(zip(("estimator", "CSV", "CSV and overlay"), map(max, zip(*rates, strict=True)), strict=True))
 
 
-def video_speed_1080p(model: Path, video: Path, threads: int, frames: int = 300) -> dict[str, float]:
+def video_speed_1080p(model: str | Path, video: Path, threads: int, frames: int = 300) -> dict[str, float]:
     """`video_speed` on the video's start, enlarged to 1920x1080 and encoded as H.264 High profile."""
     with TemporaryDirectory() as folder:
         large = Path(folder, "1080p.mp4")
@@ -77,7 +77,7 @@ def folder_memory(model: str | Path, video: Path, few: int = 100, many: int = 10
         return _peak_megabytes(model, short), _peak_megabytes(model, long)
 
 
-def cold_start(model: Path, frame: Pixels, seconds: float) -> dict[str, float]:
+def cold_start(model: str | Path, frame: Pixels, seconds: float) -> dict[str, float]:
     """Seconds of a fresh process."""
     with TemporaryDirectory() as folder:
         write_photo(photo := Path(folder, "photo.jpg"), frame)

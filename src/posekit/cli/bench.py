@@ -66,8 +66,8 @@ def ratios(
     sections: Annotated[
         list[str],
         typer.Argument(
-            help="peer (frames, cold, loader, training) "
-            "or own (int8, parse, mpn, video, memory, start, labels)."
+            help="peer (frames, follow, cold, loader, training) "
+            "or own (int8, parse, mpn, video, cores, memory, start, labels)."
         ),
     ],
     model: Annotated[str, typer.Option("--model", metavar="MODEL", help="A PPN.")] = "default",
@@ -75,7 +75,7 @@ def ratios(
         Path | None, typer.Option(metavar="PATH", help="Photos to time and score on. [default: generated]")
     ] = None,
     video: Annotated[
-        Path | None, typer.Option(metavar="FILE", exists=True, help="For the sections video and memory.")
+        Path | None, typer.Option(metavar="FILE", exists=True, help="For follow, video and memory.")
     ] = None,
     resnet: Annotated[
         str | None, typer.Option(metavar="RUN", help="For int8: a run of model=ppn, trained on --data.")

@@ -3,15 +3,19 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from posekit.cli.messages import FailureCount, printing_warnings, say
 from posekit.cli.model_options import DeviceOption, RuntimeOption, ThreadsOption, TrustOption
+
+if TYPE_CHECKING:
+    from posekit.cli.preview import Preview
+    from posekit.prediction.saving import Saver
 
 INTERRUPTED = 130
 
@@ -20,6 +24,8 @@ class Format(StrEnum):
     coco = "coco"
     openpose = "openpose"
     csv = "csv"
+    dlc = "dlc"
+    slp = "slp"
 
 
 def predict(
@@ -51,6 +57,13 @@ def predict(
     smooth: Annotated[
         bool, typer.Option("--smooth", help="Smooth a video's data, and not only its overlay.")
     ] = False,
+    max_subjects: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Keep at most N subjects, with the ids 1 to N.")
+    ] = None,
+    frames: Annotated[
+        str | None, typer.Option(metavar="START:STOP:STEP", help="Only these frames, as in 100:200 or ::5.")
+    ] = None,
+    show: Annotated[bool, typer.Option("--show", help="Show the poses in a window. Q stops.")] = False,
     no_overlay: Annotated[bool, typer.Option("--no-overlay", help="Write no pictures or videos.")] = False,
     runtime: RuntimeOption = None,
     device: DeviceOption = None,
@@ -61,12 +74,15 @@ def predict(
     from posekit.cli.predict_progress import Tally
     from posekit.core.output_folder import OutputFolder
     from posekit.inference.loading import load
+    from posekit.prediction.frame_range import frame_range
     from posekit.prediction.saving import Saver
     from posekit.prediction.sources import find_sources
+    from posekit.prediction.streaming import Options
 
     report = FailureCount()
     with printing_warnings():
-        saver = Saver(OutputFolder(out), formats or [Format.coco], not no_overlay, smooth)
+        options = Options(smooth, max_subjects, frame_range(frames))
+        saver = Saver(OutputFolder(out), formats or [Format.coco], not no_overlay, options, watched=show)
         found = find_sources(sources, report)
         if not found:
             raise typer.Exit(1)
@@ -76,24 +92,37 @@ def predict(
         if estimator.finder is None:
             say("An MPN takes the whole picture for one person. For several, give it as --refine.")
         cut_short = False
-        with (
-            _stop_requests() as stop,
-            Tally(found) as tally,
-            closing(saver.run(found, estimator, report)) as run,
-        ):
-            for prediction in run:
-                tally.count(prediction)
-                if stop.is_set():
-                    cut_short = not prediction.source.live  # Ctrl-C is how a recording is meant to end
-                    break
-
-    if tally.pictures:
-        print(f"{'Stopped after ' if cut_short else ''}{tally.summary()}")
-        print(f"Results in {out}", *(f"  {path}" for path in saver.written), sep="\n")
-        if saver.first_overlay:
-            print(f"  {saver.first_overlay}{', and so on for each photo' * (tally.photos > 1)}")
+        with _stop_requests() as stop, _window(stop) if show else nullcontext() as window:
+            with Tally(found, options.frames) as tally, closing(saver.run(found, estimator, report)) as run:
+                for prediction in run:
+                    tally.count(prediction)
+                    if window:
+                        window.show(prediction)
+                    if stop.is_set():
+                        cut_short = not prediction.source.live  # Ctrl-C is how a recording is meant to end
+                        break
+            if tally.pictures:
+                print(f"{'Stopped after ' if cut_short else ''}{tally.summary()}")
+            _list_results(saver, tally.photos)
+            if window and tally.photos == tally.pictures > 0:
+                window.wait(stop.is_set)
     status = report.conclude()
     raise typer.Exit(INTERRUPTED if cut_short else status)
+
+
+def _list_results(saver: "Saver", photos: int) -> None:
+    if count := len(saver.skipped):
+        print(f"{count} video{'s were' if count > 1 else ' was'} done already, in the same way.")
+    if saver.written or photos:
+        print(f"Results in {saver.folder.root}", *(f"  {path}" for path in saver.written), sep="\n")
+    if saver.first_overlay:
+        print(f"  {saver.first_overlay}{', and so on for each photo' * (photos > 1)}")
+
+
+def _window(stop: threading.Event) -> "closing[Preview]":
+    from posekit.cli.preview import Preview
+
+    return closing(Preview(on_close=stop.set))
 
 
 @contextmanager

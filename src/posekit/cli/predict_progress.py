@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -17,16 +18,33 @@ _LOG_EVERY = 10.0
 """Seconds between lines where there is no terminal to draw a bar on."""
 
 
+@dataclass
+class _Task:
+    """The photos, or one video."""
+
+    name: str
+    total: int | None
+    start: float
+    done: int = 0
+    last_frame: int | None = None
+
+    def status(self, now: float) -> str:
+        total = self.total and max(self.total, self.done)
+        rate = self.done / (now - self.start)
+        status = f"{self.done:,}{f' of {total:,}' if total else ''}, {rate:.1f} frames a second"
+        return f"{status}, {timedelta(seconds=round((total - self.done) / rate))} left" if total else status
+
+
 class Tally:
-    def __init__(self, sources: list[Source]) -> None:
-        self.pictures = 0
+    def __init__(self, sources: list[Source], frames: range) -> None:
+        self.pictures, self._frames = 0, frames
         self._seen = {"photo": 0, "frame": 0, "pose": 0, "dropped frame": 0}
         self._bar: Progress | None = None
         self._every = _REDRAW_EVERY if sys.stderr.isatty() else _LOG_EVERY
-        self._start = self._shown = self._counted = self._group_start = time.perf_counter()
-        self._video: Source | None = None
-        self._done = self._next_frame = 0
-        self._total: int | None = sum(source.kind == "photo" for source in sources)
+        self._start = self._shown = self._counted = time.perf_counter()
+        photos = _Task("photos", sum(source.kind == "photo" for source in sources), self._start)
+        self._tasks: dict[Source | None, _Task] = {None: photos}
+        self._advanced: dict[Source | None, _Task] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -39,12 +57,13 @@ class Tally:
         self.pictures += 1
         self._seen["photo" if prediction.frame is None else "frame"] += 1
         self._seen["pose"] += len(prediction.poses)
-        if prediction.frame is not None:
-            if prediction.source is not self._video:
-                self._begin(prediction.source)
-            self._seen["dropped frame"] += prediction.frame - self._next_frame
-            self._next_frame = prediction.frame + 1
-        self._done += 1
+        video = None if prediction.frame is None else prediction.source
+        if video not in self._tasks:
+            self._tasks[video] = _Task(prediction.source.name, self._length(prediction.source), self._counted)
+        task = self._advanced[video] = self._tasks[video]
+        if prediction.frame is not None and task.last_frame is not None:
+            self._seen["dropped frame"] += (prediction.frame - task.last_frame) // self._frames.step - 1
+        task.done, task.last_frame = task.done + 1, prediction.frame
         self._counted = time.perf_counter()
         if self._counted - self._shown >= self._every and self.pictures > 1:
             self._shown = self._counted
@@ -63,27 +82,25 @@ class Tally:
         ]
         return f"{', '.join(counts)} in {seconds:.1f} s ({self.pictures / seconds:.1f} frames a second)"
 
-    def _begin(self, video: Source) -> None:
+    def _length(self, video: Source) -> int | None:
         from posekit.media.video import stated_length
 
-        self._video, self._done, self._next_frame, self._group_start = video, 0, 0, self._counted
-        self._total = None if video.live else stated_length(Path(video.location))
+        length = None if video.live else stated_length(Path(video.location))
+        return length and len(range(self._frames.start, min(length, self._frames.stop), self._frames.step))
 
     def _show(self) -> None:
-        name = "photos" if self._video is None else self._video.name
-        total = self._total and max(self._total, self._done)
-        rate = self._done / (self._counted - self._group_start)
-        status = f"{self._done:,}{f' of {total:,}' if total else ''}, {rate:.1f} frames a second"
-        if total:
-            status += f", {timedelta(seconds=round((total - self._done) / rate))} left"
+        tasks, self._advanced = sorted(self._advanced.values(), key=lambda task: task.start), {}
         if not sys.stderr.isatty():
-            print(f"{name}: {status}", file=sys.stderr)
+            print("\n".join(f"{task.name}: {task.status(self._counted)}" for task in tasks), file=sys.stderr)
             return
         if self._bar is None:
             self._bar = _started_bar()
-        for task in self._bar.task_ids:  # a task's total can't go back to unknown
-            self._bar.remove_task(task)
-        self._bar.add_task(name, total=total, completed=self._done, status=status)
+        for row in self._bar.task_ids:  # a row's total can't go back to unknown
+            self._bar.remove_task(row)
+        for task in tasks:
+            self._bar.add_task(
+                task.name, total=task.total, completed=task.done, status=task.status(self._counted)
+            )
 
 
 def _started_bar() -> "Progress":

@@ -53,3 +53,9 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def file_stamp(path: Path) -> str:
+    """Give a text that changes when the file does."""
+    status = path.stat()
+    return ascii((os.path.realpath(path), status.st_size, status.st_mtime_ns))

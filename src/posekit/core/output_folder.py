@@ -25,6 +25,8 @@ class Entry(NamedTuple):
     modified: int
     complete: bool = True
     """False for the results of a command that was stopped."""
+    recipe: str = ""
+    """A hash of all that went into the file, where a command can skip what is done already."""
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Output:
     """Final only once the output is closed, since the name may turn out to be taken."""
     complete: bool = True
     """Set this to False for valid results that cover only a part of the input."""
+    recipe: str = ""
+    """All that went into it, for `OutputFolder.made_by`."""
 
 
 def read_ledger(folder: Path) -> dict[str, Entry]:
@@ -93,6 +97,16 @@ class OutputFolder:
         entry = self._own_entry(self.root / name, _digest(origin))
         return entry is not None and entry.complete
 
+    def made_by(self, folder: str, origin: str, recipe: str) -> list[Path]:
+        """List the complete and untouched outputs of this recipe in a subfolder."""
+        wanted = (_digest(origin), True, _digest(recipe))
+        files = [
+            self.root / folder / name
+            for name, entry in list(self._ledger(self.root / folder).items())
+            if (entry.origin, entry.complete, entry.recipe) == wanted
+        ]
+        return [file for file in files if self._own_entry(file, wanted[0])]
+
     def _claim(self, path: Path, stem: str, origin: str, complete: bool) -> Path:
         """Find the first name that is free, or holds an own earlier output that is no more complete."""
         suffix = path.name.removeprefix(stem)
@@ -107,16 +121,19 @@ class OutputFolder:
         return path
 
     def _own_entry(self, path: Path, origin: str) -> Entry | None:
-        if path.parent not in self._ledgers:
-            self._ledgers[path.parent] = read_ledger(path.parent)
-        entry = self._ledgers[path.parent].get(path.name)
+        entry = self._ledger(path.parent).get(path.name)
         if entry is None or not os.path.lexists(path):
             return None
-        return entry if entry == _entry(path, origin, entry.complete) else None
+        return entry if entry == _entry(path, origin, entry.complete, entry.recipe) else None
+
+    def _ledger(self, folder: Path) -> dict[str, Entry]:
+        if folder not in self._ledgers:
+            self._ledgers.setdefault(folder, read_ledger(folder))
+        return self._ledgers[folder]
 
     def _record(self, output: Output, origin: str) -> None:
-        entry = _entry(output.path, origin, output.complete)
-        self._ledgers[output.path.parent][output.path.name] = entry
+        entry = _entry(output.path, origin, output.complete, output.recipe and _digest(output.recipe))
+        self._ledger(output.path.parent)[output.path.name] = entry
         with (output.path.parent / LEDGER).open("ab") as ledger:
             ledger.write(orjson.dumps([output.path.name, *entry]) + b"\n")
 
@@ -149,10 +166,10 @@ def _digest(origin: str) -> str:
     return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
 
 
-def _entry(path: Path, origin: str, complete: bool) -> Entry:
+def _entry(path: Path, origin: str, complete: bool, recipe: str) -> Entry:
     status = path.lstat()
     size, modified = status.st_size, status.st_mtime_ns
     if path.is_dir():  # a folder's own time misses a change to a file in it
         with os.scandir(path) as files:
             size = sum(file.stat(follow_symlinks=False).st_mtime_ns for file in files) % 2**62
-    return Entry(origin, size, modified, complete)
+    return Entry(origin, size, modified, complete, recipe)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from posekit.core.arrays import Array
+from posekit.core.errors import PosekitError
 from posekit.core.geometry import mirrors, transform, transform_boxes
+from posekit.core.joint_names import positions_by_name
 from posekit.core.skeleton import Skeleton
 from posekit.core.svg import poses_svg
 
@@ -58,6 +60,27 @@ class Poses:
 
     def _repr_svg_(self) -> str:
         return poses_svg(self)
+
+    def best(self, count: int | None) -> "Poses":
+        """Keep the `count` people of the highest scores, or all for None."""
+        if count is None or len(self) <= count:
+            return self
+        return self[np.argsort(-self.score, kind="stable")[:count]]
+
+    def angle(self, first: str, vertex: str, last: str) -> Array:
+        """Give each person's angle at the joint `vertex`, in degrees from 0 to 180 for a straight limb.
+
+        It is NaN where one of the three joints is lost, or lies on the vertex.
+        """
+        names = [str(name) for name in (first, vertex, last)]
+        joints = [positions_by_name([name], self.skeleton.names)[0] for name in names]
+        if -1 in joints:
+            known = ", ".join(self.skeleton.names)
+            raise PosekitError(f"There is no joint {names[joints.index(-1)]!r}. The joints are: {known}.")
+        points = self.xy[:, joints, 0] + 1j * self.xy[:, joints, 1]
+        turn = (points[:, 0] - points[:, 1]) * (points[:, 2] - points[:, 1]).conj()
+        known_angle = (self.confidence[:, joints] > 0).all(axis=1) & (turn != 0)
+        return np.where(known_angle, np.abs(np.angle(turn, deg=True)), np.nan)
 
     def transformed(self, matrix: Array) -> "Poses":
         """The same people in another picture's pixels; a mirror swaps left and right."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from posekit.core.arrays import Array, Pixels
+from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
 from posekit.core.poses import Poses
 from posekit.datasets.dataset import Dataset, Split
@@ -18,6 +18,7 @@ from posekit.evaluation.cases import MPII_METRICS, cases_of, describe_cases
 from posekit.evaluation.crops import GROUP_SCALE, SINGLE_SCALE, Place, find_in_crops, members
 from posekit.evaluation.held_out import photos_to_score, seen_photos
 from posekit.inference.estimator import Estimator
+from posekit.inference.parallel import estimate_each
 from posekit.media.frames import read_each
 from posekit.methods.method import Method
 from posekit.methods.registry import method_named
@@ -52,14 +53,19 @@ class Evaluation:
         return [poses for _, poses in self.stream(photos)]
 
     def stream(self, photos: Iterable[int]) -> Iterator[tuple[int, Poses]]:
-        """Each photo with its poses, in order. The next photos are decoded while the network runs."""
-        size = self.estimator.batch_size
-        readings = read_each(self._read, photos, threads=min(size, 8), depth=size)
-        while batch := list(islice(readings, size)):
-            images = {photo: image for photo, reading in batch if (image := reading.result()) is not None}
-            found = dict(zip(images, self.estimate(list(images), list(images.values())), strict=True))
-            for photo, _ in batch:
-                yield photo, found[photo] if photo in found else Poses.empty(self.estimator.skeleton)
+        """Yield each photo with its poses, in order. The next photos are decoded while the network runs."""
+
+        def estimate(estimator: Estimator, batch: list[tuple[int, Pixels | None]]) -> list[Poses]:
+            images = {photo: image for photo, image in batch if image is not None}
+            found = replace(self, estimator=estimator).estimate(list(images), list(images.values()))
+            by_photo = dict(zip(images, found, strict=True))
+            return [by_photo.get(photo, Poses.empty(estimator.skeleton)) for photo, _ in batch]
+
+        readers = min(8, usable_cores())
+        readings = read_each(self._read, photos, readers, max(readers, self.estimator.batch_size))
+        images = ((photo, reading.result()) for photo, reading in readings)
+        for (photo, _), poses in estimate_each(estimate, self.estimator, images, len(self.cases), _bytes_of):
+            yield photo, poses
 
     def predictions(self, results: Mapping[int, Poses]) -> Predictions:
         return Predictions.from_poses([results[photo] for photo in sorted(results)], self.cases.skeleton)
@@ -105,6 +111,10 @@ class Evaluation:
         if refiner is not None:
             yield from refiner.conditions(self.box_source)
         yield "flip test" if refiner is not None and refiner.flips else "no flip test"
+
+
+def _bytes_of(reading: tuple[int, Pixels | None]) -> int:
+    return 0 if reading[1] is None else reading[1].nbytes
 
 
 def evaluation_for(

@@ -1,8 +1,9 @@
 """The one path from pixels to poses: prepare (NumPy), graph (a runtime), finish (NumPy)."""
 
 import math
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import overload
 
 import numpy as np
@@ -26,6 +27,13 @@ class Estimator:
     refiner: Refiner | None
     threshold: float
     """The least score of a reported person."""
+    weights: tuple[str, ...] = field(default_factory=lambda: (os.urandom(8).hex(),), repr=False)
+    """What tells its stages' weights from others, such as their files' paths and times."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A text that is equal for two estimators only if they give the same results."""
+        return repr((self.weights, self.threshold, [stage.spec for stage in self.stages]))
 
     @property
     def stages(self) -> list[Finder | Refiner]:

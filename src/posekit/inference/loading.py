@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from posekit.core.errors import PosekitError, needing_full_install
+from posekit.core.files import file_stamp
 from posekit.core.options import checked_options, option_values
 from posekit.core.spec import ModelSpec
 from posekit.core.subjects import can_refine, describe_subjects, shows_people
@@ -51,12 +53,16 @@ def load(
     if model == "default" and refine is None:
         refine = "default"
 
+    weights = []
+
     def open_stage(name: Model, role: Role) -> Finder | Refiner:
         if is_hub_model(name):
+            weights.append(repr((os.fspath(name), *map(file_stamp, sorted(Path(name).glob("*"))))))
             with needing_full_install(f"The model {os.fspath(name)}"):
                 from posekit.inference.hub import open_hub_model
             return open_hub_model(name, device, threads)
         path = resolve_model(name, role, int8=device in (None, "cpu") and runtime != "torch")
+        weights.append(file_stamp(path))
         spec, running = open_model(path, runtime, device, threads)
         with explaining_options(path):
             return method_named(spec.method).build_stage(spec, running)
@@ -73,7 +79,8 @@ def load(
     estimator = (
         _alone(first) if refine is None else _chained(first, open_stage(refine, "refiner"), model, refine)
     )
-    return replace(estimator, threshold=estimator.default_threshold if threshold is None else threshold)
+    threshold = estimator.default_threshold if threshold is None else threshold
+    return replace(estimator, threshold=threshold, weights=tuple(weights))
 
 
 def trust_packages(names: str | Iterable[str] | None) -> None:

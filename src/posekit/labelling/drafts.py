@@ -80,6 +80,7 @@ class Drafter:
             decoding=refiner.spec.decoding | {"flip_test": True, "oks_nms": None}
         )
         self.finder, self.threshold, self.skeleton = estimator.finder, estimator.threshold, estimator.skeleton
+        self.fingerprint = estimator.fingerprint
         # A short run is unsure of every joint, and its own threshold says by how much.
         self.sure = min(SURE, estimator.stages[-1].spec.threshold)
 
@@ -91,15 +92,6 @@ class Drafter:
             return draft
         doubles = box_overlaps(draft.boxes, draft.boxes[draft.posed]).max(axis=1, initial=0) > SAME_BOX
         return draft[draft.posed | ~doubles]
-
-    def fingerprint(self) -> bytes:
-        """Tell models apart by what they make of one picture, since an Estimator doesn't know its files."""
-        noise = np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)
-        stages = [stage for stage in (self.finder, self.refiner) if stage is not None]
-        found = [Estimator(self.finder, None, 0.0)(noise).score[:3]] if self.finder else []
-        found += [self._poses(noise, np.array([[0.0, 0, 95, 95]])).confidence] if self.refiner else []
-        settings = repr([self.threshold, *(stage.spec for stage in stages)])
-        return settings.encode() + b"".join(values.round(4).tobytes() for values in found)
 
     def completed(self, image: Pixels, given: Draft, known_joints: Array) -> Draft:
         """Keep the labels that are `given`, and add the joints and the subjects that their data set lacks."""

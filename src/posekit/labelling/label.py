@@ -15,6 +15,7 @@ import orjson
 
 from posekit.core.arrays import Array, Pixels
 from posekit.core.errors import PosekitError
+from posekit.core.files import file_stamp
 from posekit.core.output_folder import OutputFolder, origin_of
 from posekit.core.subjects import shows_people
 from posekit.datasets.dataset import Dataset
@@ -126,7 +127,7 @@ class _Drafts:
 
     def __init__(self, drafter: Drafter, boxes: KnownBoxes | None, folder: Path, origin: str) -> None:
         self.drafter, self.boxes = drafter, boxes
-        key = hashlib.sha256(os.fsencode(origin) + drafter.fingerprint()).hexdigest()[:16]
+        key = hashlib.sha256(os.fsencode(origin + drafter.fingerprint)).hexdigest()[:16]
         self.journal = folder / f".labelling-{key}.jsonl"
         self._made: dict[str, Draft] = {}
         with suppress(FileNotFoundError):
@@ -136,10 +137,7 @@ class _Drafts:
                     self._made[name] = Draft.from_lists(stored, len(drafter.skeleton))
 
     def of(self, picture: Picture, image: Pixels) -> Draft:
-        status = picture.file.stat()
-        key = f"{picture.file} {picture.frame} {status.st_size} {status.st_mtime_ns}".encode(
-            errors="replace"
-        ).decode()
+        key = f"{file_stamp(picture.file)} {picture.frame}"
         if key not in self._made:
             self._made[key] = draft = self._make(picture, image)
             self.journal.parent.mkdir(parents=True, exist_ok=True)

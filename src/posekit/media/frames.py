@@ -2,9 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from queue import Queue
 from typing import NamedTuple, TypeVar
 
 from posekit.core.arrays import Pixels
@@ -77,3 +78,34 @@ def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) ->
             ended = True
             changed.notify()
         producer.join(timeout=2)  # a stalled camera must not hold up the exit
+
+
+def interleaved(runs: Sequence[Generator[Item]], threads: int) -> Generator[Item]:
+    """Run so many generators at once, and yield their items as they come. Closing this closes them all."""
+    arrivals: Queue[Item | Future[None]] = Queue(threads)
+    stopped = threading.Event()
+
+    def drain(run: Generator[Item]) -> None:
+        ending: Future[None] = Future()
+        try:
+            with closing(run):
+                while not stopped.is_set() and (item := next(run, None)) is not None:
+                    arrivals.put(item)
+            ending.set_result(None)
+        except BaseException as error:
+            ending.set_exception(error)
+        arrivals.put(ending)
+
+    with ThreadPoolExecutor(threads, "posekit-video") as pool:
+        running = len([pool.submit(drain, run) for run in runs])
+        try:
+            while running:
+                if isinstance(arrival := arrivals.get(), Future):
+                    running -= 1
+                    arrival.result()
+                else:
+                    yield arrival
+        finally:
+            stopped.set()
+            while running:
+                running -= isinstance(arrivals.get(), Future)

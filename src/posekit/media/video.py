@@ -65,8 +65,8 @@ def stated_length(path: Path) -> int | None:
         return stream.frames or round((container.duration or 0) / av.time_base / _period(stream)) or None
 
 
-def video_frames(location: Path | str, name: object) -> Generator[Frame]:
-    """Every frame that can be decoded, as a player shows it. All have the size of the first."""
+def video_frames(location: Path | str, name: object, wanted: range | None = None) -> Generator[Frame]:
+    """Yield each frame that can be decoded, or the `wanted` ones, as a player shows it and at one size."""
     with open_video(location, name) as container:
         stream = _picture_stream(container)
         codec = stream.codec_context
@@ -86,6 +86,8 @@ def video_frames(location: Path | str, name: object) -> Generator[Frame]:
                 width, height = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
                 check_size(width, height, name)
                 orientation = _orientation(frame)
+            if wanted is not None and number not in wanted:
+                continue
             deep = _has_16_bit_samples(frame)
             stored = converter.reformat(
                 frame, width, height, "rgb48le" if deep else "rgb24", threads=1
@@ -94,6 +96,8 @@ def video_frames(location: Path | str, name: object) -> Generator[Frame]:
                 white = max(white, white_level(stored))  # never lower again, or dark frames would flash
                 stored = eight_bits(stored, white)
             yield Frame(upright(stored, orientation), number, seconds)
+            if wanted is not None and number == wanted[-1]:
+                return
     if number < 0:
         raise _unreadable(name, "no frame of it can be decoded")
     if live or (faults and not isinstance(location, Path)):
@@ -101,6 +105,8 @@ def video_frames(location: Path | str, name: object) -> Generator[Frame]:
         raise PosekitError(
             f"The stream from {name} broke off after {number + 1} frames{cause}. Check the connection."
         )
+    if wanted is not None and number < wanted.start:
+        raise PosekitError(f"{name} has {number + 1} frames, so none from frame {wanted.start} on.")
     if faults:
         warnings.warn(
             f"{name} is damaged or cut short ({faults[0]}). {number + 1} frames were read.", stacklevel=1

@@ -13,7 +13,7 @@ from posekit.core.poses import Poses
 from posekit.prediction.coco_rows import NAMES_KEY, coco_rows
 from posekit.prediction.sources import Source
 from posekit.prediction.streaming import Prediction
-from posekit.prediction.tracking import UNTRACKED
+from posekit.prediction.tracking.identities import UNTRACKED
 
 Write = Callable[[Prediction], None]
 

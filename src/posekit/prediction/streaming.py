@@ -4,9 +4,9 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
 
 from posekit.core.arrays import Pixels
 from posekit.core.cores import usable_cores
@@ -14,18 +14,20 @@ from posekit.core.errors import PosekitError
 from posekit.core.poses import Poses
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
+from posekit.inference.parallel import batched, estimate_each
 from posekit.media.camera import camera_frames
 from posekit.media.draw import draw_poses
 from posekit.media.frames import Frame, read_ahead, read_each
 from posekit.media.photos import read_photo
-from posekit.prediction.smoothing import Smoother
+from posekit.prediction.frame_range import ALL_FRAMES, frame_range
 from posekit.prediction.sources import Location, OnError, Source, fail, find_sources
-from posekit.prediction.tracking import SIGHTINGS_FOR_ID, Track, Tracker, with_ids
+from posekit.prediction.tracking.identities import SIGHTINGS_FOR_ID
+from posekit.prediction.tracking.one_euro import OneEuroSmoother
+from posekit.prediction.tracking.smoothing import REACH, Smoother
+from posekit.prediction.tracking.tracker import Tracker, check_max_subjects
 
-Picture = TypeVar("Picture", Frame, tuple[Pixels, Source])
-
-_BATCH_BYTES = 100_000_000
-"""A GPU's whole batch of phone photos would take gigabytes."""
+LOOK_AHEAD_SECONDS, LOOK_AHEAD_FRAMES, LOOK_AHEAD_BYTES = 1.0, 30, 300_000_000
+"""How much more of a file is seen before a frame's sides and ids are settled: the least of the three."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +39,22 @@ class Prediction:
     """From 0; None for a photo."""
     time: float | None = None
     """In seconds; None for a photo."""
+    steady_poses: Poses | None = field(default=None, repr=False)
+    """Smoothed for the eye, where `poses` are not."""
 
     def overlay(self) -> Pixels:
-        return draw_poses(self.image, self.poses)
+        return draw_poses(self.image, self.steady_poses or self.poses)
+
+
+@dataclass(frozen=True)
+class Options:
+    smooth: bool = False
+    max_subjects: int | None = None
+    frames: range = ALL_FRAMES
+    steady_overlay: bool = False
+
+    def __post_init__(self) -> None:
+        check_max_subjects(self.max_subjects)
 
 
 def predict(
@@ -47,40 +62,64 @@ def predict(
     estimator: Estimator | None = None,
     *,
     smooth: bool = False,
+    max_subjects: int | None = None,
+    frames: str | slice | range | None = None,
     on_error: OnError = fail,
 ) -> Generator[Prediction]:
-    """A Prediction for every photo, and then for every frame of each video and camera.
+    """Yield a Prediction for every photo, and then for every frame of each video and camera.
 
     A source is the path of a photo, video or folder, a camera's number, or a network camera's address.
+    `max_subjects` keeps that many subjects in a picture, and `frames` chooses some of a video's frames.
     A bad file raises PosekitError, or is handed to `on_error` and skipped.
     """
     if not isinstance(estimator, Estimator | None):
         raise PosekitError(f"Give an estimator from `posekit.load`, not {estimator!r}.")
+    options = Options(smooth, max_subjects, frame_range(frames))
     found = find_sources([sources] if isinstance(sources, str | os.PathLike | int) else sources, on_error)
     estimator = estimator or load()
-    for group in grouped(found):
-        yield from predict_group(group, estimator, smooth, on_error)
+    for group in grouped(found, options):
+        yield from predict_group(group, estimator, options, on_error)
 
 
-def grouped(sources: list[Source]) -> list[list[Source]]:
-    """All the photos together, and each video or camera alone."""
+def grouped(sources: list[Source], options: Options) -> list[list[Source]]:
+    """Put all the photos together, and each video or camera alone."""
     photos = [source for source in sources if source.kind == "photo"]
+    if options.frames != ALL_FRAMES and photos and len(photos) == len(sources):
+        raise PosekitError("Frames are chosen from a video or a camera, and these sources are all photos.")
     return ([photos] if photos else []) + [[source] for source in sources if source.kind != "photo"]
 
 
 def predict_group(
-    group: list[Source], estimator: Estimator, smooth: bool, on_error: OnError
+    group: list[Source], estimator: Estimator, options: Options, on_error: OnError
 ) -> Generator[Prediction]:
     if group[0].kind == "photo":
-        with closing(_read_photos(group, on_error)) as photos:
-            for (image, source), poses in _estimated(photos, estimator, estimator.batch_size):
-                yield Prediction(source, image, poses)
-    else:
-        yield from _follow(group[0], estimator, smooth, on_error)
+        yield from _predict_photos(group, estimator, options, on_error)
+        return
+    with closing(_read_frames(group[0], options.frames, on_error)) as frames:
+        predictions = _tracked(group[0], frames, Tracker(estimator, max_subjects=options.max_subjects))
+        if not (options.smooth or options.steady_overlay):
+            yield from predictions
+            return
+        for each, smooth in (_smoothed_live if group[0].live else _smoothed_in_file)(predictions):
+            yield replace(each, poses=smooth) if options.smooth else replace(each, steady_poses=smooth)
+
+
+def _predict_photos(
+    sources: list[Source], estimator: Estimator, options: Options, on_error: OnError
+) -> Generator[Prediction]:
+    def estimate(estimator: Estimator, batch: list[tuple[Pixels, Source]]) -> list[Poses]:
+        return estimator.estimate([image for image, _ in batch])
+
+    with (
+        closing(_read_photos(sources, on_error)) as photos,
+        closing(estimate_each(estimate, estimator, photos, len(sources), lambda at: at[0].nbytes)) as results,
+    ):
+        for (image, source), poses in results:
+            yield Prediction(source, image, poses.best(options.max_subjects))
 
 
 def _read_photos(sources: list[Source], on_error: OnError) -> Generator[tuple[Pixels, Source]]:
-    readers = min(8, max(1, usable_cores() // 2))
+    readers = min(8, usable_cores())
     for source, reading in read_each(lambda source: read_photo(source.location), sources, readers, readers):
         try:
             yield reading.result(), source
@@ -88,46 +127,76 @@ def _read_photos(sources: list[Source], on_error: OnError) -> Generator[tuple[Pi
             on_error(error)
 
 
-def _read_frames(source: Source, depth: int, on_error: OnError) -> Generator[Frame]:
+def _read_frames(source: Source, wanted: range, on_error: OnError) -> Generator[Frame]:
     if source.kind == "camera":
-        frames = camera_frames(int(source.location))
+        frames = _chosen(camera_frames(int(source.location)), wanted)
     else:
         from posekit.media.video import video_frames  # so that a photo need not wait for PyAV
 
         path = Path(source.location)
-        frames = video_frames(source.location, source.name) if source.live else video_frames(path, path)
+        location, name = (source.location, source.name) if source.live else (path, path)
+        frames = video_frames(location, name, wanted)
     try:
-        yield from read_ahead(frames, depth, drop_old=source.live)
+        yield from read_ahead(frames, 1 if source.live else 4, drop_old=source.live)
     except PosekitError as error:
         on_error(error)
 
 
-def _estimated(
-    pictures: Iterator[Picture], estimator: Estimator, batch_size: int
-) -> Iterator[tuple[Picture, Poses]]:
-    for first in pictures:
-        batch, size = [first], first[0].nbytes
-        while len(batch) < batch_size and size < _BATCH_BYTES and (picture := next(pictures, None)):
-            batch.append(picture)
-            size += picture[0].nbytes
-        yield from zip(batch, estimator.estimate([picture[0] for picture in batch]), strict=True)
+def _chosen(frames: Generator[Frame], wanted: range) -> Generator[Frame]:
+    with closing(frames):
+        yield from (
+            each for each in takewhile(lambda at: at.number < wanted.stop, frames) if each.number in wanted
+        )
 
 
-def _follow(source: Source, estimator: Estimator, smooth: bool, on_error: OnError) -> Generator[Prediction]:
-    tracker, smoother = Tracker(), Smoother()
-    # A file's frames are held back until their people have earned ids. A camera's can't wait.
-    held: deque[tuple[Frame, Poses, list[Track]]] = deque()
-    batch_size, depth, delay = (1, 1, 0) if source.live else (estimator.batch_size, 4, SIGHTINGS_FOR_ID)
+def _tracked(source: Source, frames: Iterator[Frame], tracker: Tracker) -> Iterator[Prediction]:
+    held: deque[Frame] = deque()
 
-    def release(keep: int) -> Iterator[Prediction]:
-        while len(held) > keep:
-            frame, poses, tracks = held.popleft()
-            poses = with_ids(poses, tracks)
-            poses = smoother(poses, frame.time) if smooth else poses
-            yield Prediction(source, frame.pixels, poses, frame.number, frame.time)
+    def is_settled() -> bool:
+        ahead = len(held) - 1
+        return source.live or (
+            ahead >= SIGHTINGS_FOR_ID
+            and (
+                held[-1].time - held[0].time >= LOOK_AHEAD_SECONDS
+                or ahead >= min(LOOK_AHEAD_FRAMES, LOOK_AHEAD_BYTES // held[0].pixels.nbytes)
+            )
+        )
 
-    with closing(_read_frames(source, depth, on_error)) as frames:
-        for frame, poses in _estimated(frames, estimator, batch_size):
-            held.append((frame, poses, tracker.update(poses, frame.time)))
-            yield from release(keep=delay)
-    yield from release(keep=0)
+    def release() -> Prediction:
+        frame = held.popleft()
+        return Prediction(source, frame.pixels, tracker.pop(), frame.number, frame.time)
+
+    for frame, sighting in _sighted(frames, tracker, 1 if source.live else tracker.batch_size):
+        tracker.push(frame.pixels, frame.time, sighting)
+        held.append(frame)
+        while held and is_settled():
+            yield release()
+    while held:
+        yield release()
+
+
+def _sighted(
+    frames: Iterator[Frame], tracker: Tracker, batch_size: int
+) -> Iterator[tuple[Frame, Poses | None]]:
+    """A single network needs nothing from the last frame, so a GPU can be given many at once."""
+    for batch in batched(frames, batch_size, lambda frame: frame.pixels.nbytes):
+        if len(batch) == 1:
+            yield batch[0], None
+        else:
+            yield from zip(batch, tracker.estimator.estimate([frame.pixels for frame in batch]), strict=True)
+
+
+def _smoothed_live(predictions: Iterator[Prediction]) -> Iterator[tuple[Prediction, Poses]]:
+    smoother = OneEuroSmoother()
+    return ((each, smoother(each.poses, each.time or 0.0)) for each in predictions)
+
+
+def _smoothed_in_file(predictions: Iterator[Prediction]) -> Iterator[tuple[Prediction, Poses]]:
+    smoother, held = Smoother(), deque[Prediction]()
+    for prediction in predictions:
+        smoother.push(prediction.poses, prediction.time or 0.0)
+        held.append(prediction)
+        if len(held) > REACH:
+            yield held.popleft(), smoother.pop()
+    while held:
+        yield held.popleft(), smoother.pop()

@@ -16,6 +16,8 @@ class OnnxRuntime:
 
     def __init__(self, content: bytes, threads: int | None = None) -> None:
         self._arguments = (content, threads)
+        self.threads = threads or usable_cores()
+        self._divided: dict[int, OnnxRuntime] = {}
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or _default_threads()
         options.log_severity_level = 4  # faults come back as exceptions
@@ -28,6 +30,12 @@ class OnnxRuntime:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxRuntime, self._arguments
+
+    def divided(self, callers: int) -> "OnnxRuntime":
+        if callers not in self._divided:
+            # Each caller works too, and they share the session's other threads.
+            self._divided[callers] = OnnxRuntime(self._arguments[0], self.threads - callers + 1)
+        return self._divided[callers]
 
     def __call__(self, images: Array) -> list[Array]:
         return self._session.run(None, {INPUT_NAME: images})

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from posekit.core.arrays import Array
+from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
 from posekit.core.files import replacing
 from posekit.datasets.cache import cache_folder
@@ -26,19 +27,28 @@ class OpenVinoRuntime:
     name = "openvino"
     batch_size = 1
 
-    def __init__(self, content: bytes, threads: int | None) -> None:
-        self._arguments = (content, threads)
+    def __init__(self, content: bytes, threads: int | None, streams: int = 1) -> None:
+        self._arguments = (content, threads, streams)
+        self.threads = threads or usable_cores()
+        self._divided: dict[int, OpenVinoRuntime] = {}
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",  # some CPUs would choose bfloat16, and move the joints
             "INFERENCE_NUM_THREADS": threads or 0,
             "ENABLE_CPU_PINNING": False,  # the cores are shared with a video decoder
         }
+        if streams > 1:
+            settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": streams}
         self._compiled = _compiled_once(content, settings)
         self._per_thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OpenVinoRuntime, self._arguments
+
+    def divided(self, callers: int) -> "OpenVinoRuntime":
+        if callers not in self._divided:
+            self._divided[callers] = OpenVinoRuntime(*self._arguments[:2], callers)
+        return self._divided[callers]
 
     def __call__(self, images: Array) -> list[Array]:
         # A request owns the buffers of its inputs and outputs, so threads can't share one.

@@ -1,4 +1,4 @@
-"""The One Euro filter (Casiez, Roussel and Vogel, 2012): steady at rest, and prompt in motion."""
+"""Smoothing from the past alone, for cameras: the One Euro filter (Casiez, Roussel and Vogel, 2012)."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from posekit.core.arrays import Array
 from posekit.core.poses import Poses
-from posekit.prediction.tracking import MAX_GAP, UNTRACKED, landmarks
+from posekit.prediction.tracking.identities import MAX_GAP, UNTRACKED, landmarks
 
 REST_CUTOFF = 0.25
 """Hz."""
@@ -39,7 +39,7 @@ class _State:
         )
 
 
-class Smoother:
+class OneEuroSmoother:
     """Filters each track's joints and box. Untracked people pass unchanged."""
 
     def __init__(self) -> None:

@@ -1,0 +1,1 @@
+"""From the frames of a video to poses that belong together over time."""
