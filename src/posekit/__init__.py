@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from posekit.datasets.load import load_dataset as load_dataset
     from posekit.evaluation.evaluate import evaluate as evaluate
     from posekit.export.export import export_onnx as export_onnx
+    from posekit.export.poses import export_poses as export_poses
     from posekit.inference.estimator import Estimator as Estimator
     from posekit.inference.loading import load as load
     from posekit.labelling.label import label as label
@@ -61,6 +62,7 @@ _HOMES = {
     "draw_poses": "media.draw",
     "evaluate": "evaluation.evaluate",
     "export_onnx": "export.export",
+    "export_poses": "export.poses",
     "label": "labelling.label",
     "load": "inference.loading",
     "load_dataset": "datasets.load",

@@ -485,6 +485,14 @@ def test_a_camera_drops_old_frames_and_ends_with_ctrl_c(run, finder, monkeypatch
     assert len(decoded(str(next(Path("predictions").glob("*.mp4"))))) == 5 and camera.released
 
 
+def test_a_camera_opens_in_the_main_thread_as_macos_needs(run, monkeypatch):
+    threads = []
+    monkeypatch.setattr(
+        cv2, "VideoCapture", lambda _: threads.append(threading.current_thread()) or Camera(9)
+    )
+    assert "1 frame" in run("0", "--frames", ":1") and threads == [threading.main_thread()]
+
+
 def test_a_missing_or_unplugged_camera(run, monkeypatch):
     monkeypatch.setattr(cv2, "VideoCapture", Camera)
     assert "Can't open camera 0" in run("0", status=1)

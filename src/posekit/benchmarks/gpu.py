@@ -9,19 +9,23 @@ import torch
 from posekit.benchmarks.runs import training_rate
 from posekit.core.timing import seconds_in_turns
 from posekit.datasets.load import load_dataset
+from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
+from posekit.inference.parallel import estimate_each
 from posekit.media.warp import letterbox
 from posekit.training.train import train
 
 SIZE, FRAMES = 384, 128
-RECIPE = (
-    f"model=ppn size={SIZE} batch_size=128 steps=500 logger=csv trainer.validations=1 trainer.progress=false"
-)
+RECIPE = f"size={SIZE} batch_size=128 steps=400 logger=csv trainer.validations=1 trainer.progress=false"
+MODELS = {
+    "The paper's PPN, parsed on the CPU": "model=ppn",
+    "ppn_fast, decoded on the GPU": "model=ppn_fast backbone=resnet18",
+}
 
 
-def measure_gpu() -> dict[str, float | str]:
+def measure_gpu(model: str) -> dict[str, float | str]:
     with tempfile.TemporaryDirectory() as folder:
-        run = train("figures", RECIPE.split(), folder, init="random")
+        run = train("figures", f"{model} {RECIPE}".split(), folder, init="random")
         rate = training_rate(run.folder)
         estimator = load(folder, device="cuda")
     split = load_dataset("figures").splits["val"]
@@ -32,7 +36,9 @@ def measure_gpu() -> dict[str, float | str]:
     times = seconds_in_turns(
         {
             "one": lambda: [estimator(frame) for frame in frames],
-            "batched": lambda: estimator.estimate(frames),
+            "batched": lambda: list(
+                estimate_each(Estimator.estimate, estimator, frames, FRAMES, lambda at: at.nbytes)
+            ),
             "network": lambda: runtime(batch[:1]),
             "network batched": lambda: runtime(batch),
         }
@@ -50,5 +56,7 @@ def measure_gpu() -> dict[str, float | str]:
 
 
 if __name__ == "__main__":
-    for name, value in measure_gpu().items():
-        print(f"{name:42} {value if isinstance(value, str) else round(value, 2)}")
+    for title, model in MODELS.items():
+        print(title)
+        for name, value in measure_gpu(model).items():
+            print(f"  {name:42} {value if isinstance(value, str) else round(value, 2)}")

@@ -1,12 +1,16 @@
 """`posekit export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from posekit.cli.data_options import Category, SkeletonFile
 from posekit.cli.model_options import ThreadsOption, TrustOption
+from posekit.core.errors import PosekitError
+
+if TYPE_CHECKING:
+    from posekit.export.poses import ExportedPoses
 
 
 def export(
@@ -15,6 +19,16 @@ def export(
         typer.Argument(metavar="MODEL", help="A run folder, a checkpoint, a float .onnx file or `default`."),
     ],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: beside the model.")] = None,
+    poses: Annotated[
+        bool, typer.Option("--poses", help="One graph from a picture to its poses, for any ONNX runtime.")
+    ] = False,
+    refine: Annotated[str | None, typer.Option(metavar="MODEL", help="With --poses: the refiner.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="T", help="With --poses: the least score of a person.")
+    ] = None,
+    size: Annotated[
+        int | None, typer.Option(metavar="PX", help="With --poses: the longer side that the finder sees.")
+    ] = None,
     half: Annotated[
         bool, typer.Option("--half", help="Store the weights in float16: half the size, the same speed.")
     ] = False,
@@ -35,12 +49,32 @@ def export(
     from posekit.inference.model_files import resolve_model
 
     resolve_model(model)  # a mistyped name need not wait for PyTorch
+    if not poses and (refine, threshold, size) != (None, None, None):
+        raise PosekitError("--refine, --threshold and --size are built into a graph of poses. Add --poses.")
+    if poses and int8:
+        raise PosekitError("Export each model with --int8 first, and then give those files with --poses.")
 
     from posekit.datasets.load import load_dataset
     from posekit.export.export import export as export_model
     from posekit.media.progress import with_progress
 
     dataset = None if data is None else load_dataset(data, category, skeleton)
+    if poses:
+        from posekit.export.poses import export_poses
+
+        _report_poses(
+            export_poses(
+                model,
+                out,
+                refine=refine,
+                threshold=threshold,
+                size=size,
+                half=half,
+                data=dataset,
+                trust=trust,
+            )
+        )
+        return
     done = export_model(
         model, out, half=half, int8=int8, data=dataset, threads=threads, trust=trust, progress=with_progress
     )
@@ -48,3 +82,14 @@ def export(
     print(f"{'Float graph' if int8 else 'File'} against the model, at batch sizes 1, 3 and 8: {done.parity}")
     if done.int8:
         print(f"int8 accuracy: {done.int8.accuracy}\nint8 speed: {done.int8.speed}")
+
+
+def _report_poses(done: "ExportedPoses") -> None:
+    print(f"Wrote {done.path} ({done.path.stat().st_size / 1e6:.1f} MB) and {done.joints_path}")
+    if done.people:
+        print(
+            f"File against the model, on {done.people} people: the median joint is {done.median_gap:.2f} px "
+            f"apart, and {done.unpaired} are found by one side alone."
+        )
+    else:
+        print("The file runs, but the check's pictures gave no poses to compare. Give real ones with --data.")

@@ -25,7 +25,7 @@ from posekit.export.int8 import (
 from posekit.export.parity import BATCH_SHAPES, FLOAT, HALF, Parity, check_parity
 from posekit.export.quantise import quantise
 from posekit.inference.loading import trust_packages
-from posekit.inference.model_files import BUNDLED, CHECKPOINT, Model, is_onnx, resolve_model
+from posekit.inference.model_files import BUNDLED_FOLDER, CHECKPOINT, Model, is_onnx, resolve_model
 from posekit.inference.networks import load_network
 from posekit.inference.runtimes.choice import open_model
 
@@ -67,7 +67,7 @@ def export_onnx(
         raise PosekitError("--int8 calibrates on training photos. Give them with --data PATH.")
     source = resolve_model(model)
     kind = ".int8" if int8 else ".half" if half else ""
-    target = _target(source, out, kind)
+    target = target_file([source], out, kind, _origin(source))
     dataset = data if data is None or isinstance(data, Dataset) else load_dataset(data)
     int8_data = divide_photos(dataset) if int8 and dataset is not None else None
     trust_packages(trust)
@@ -80,7 +80,7 @@ def export_onnx(
         graph = build_graph(network, half)
         draft.write_bytes(graph.SerializeToString())
         spec, exact = open_model(draft, threads=threads)
-        parity = check_parity(network, spec, exact, _parity_photos(dataset), HALF if half else FLOAT)
+        parity = check_parity(network, spec, exact, parity_photos(dataset), HALF if half else FLOAT)
         trial = None
         if int8_data is not None:
             calibration, held_out = int8_data
@@ -99,21 +99,24 @@ def export_onnx(
 export = export_onnx
 
 
-def _target(source: Path, out: str | Path | None, kind: str) -> Path:
-    name = f"{'model' if source.name == CHECKPOINT else source.stem}{kind}.onnx"
+def target_file(sources: Sequence[Path], out: str | Path | None, kind: str, origin: str) -> Path:
+    """Give the file to write: `out`, or one beside the first model that is not a bundled one."""
+    source = next((each for each in sources if each.parent != BUNDLED_FOLDER), sources[0])
+    plain = source.name == CHECKPOINT or len(sources) > 1
+    name = f"{'model' if plain else source.stem}{kind}.onnx"
     if out is None:
-        target = (Path() if source in BUNDLED.values() else source.parent) / name
+        target = (Path() if source.parent == BUNDLED_FOLDER else source.parent) / name
     else:
         target = Path(out).expanduser()
         target = target / name if target.is_dir() else target
     if not is_onnx(target):
         raise PosekitError(f"The exported file's name must end in .onnx, and {target} does not.")
-    if target.exists() and target.samefile(source):
+    if target.exists() and any(map(target.samefile, sources)):
         raise PosekitError(
             f"Writing {target} would overwrite the model itself. Give another name with --out."
         )
     if out is not None and target == Path(out).expanduser():
-        require_free(target, _origin(source))
+        require_free(target, origin)
     return target
 
 
@@ -121,7 +124,7 @@ def _origin(source: Path) -> str:
     return origin_of("export", source)
 
 
-def _parity_photos(dataset: Dataset | None) -> list[Pixels]:
+def parity_photos(dataset: Dataset | None) -> list[Pixels]:
     count, rng = sum(BATCH_SHAPES), np.random.default_rng(0)
     if dataset is None:
         return [scene(rng)[0] for _ in range(count)]

@@ -2,7 +2,9 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,7 +24,7 @@ OPSET = 18
 
 def build_graph(network: PoseNetwork, half: bool = False) -> onnx.ModelProto:
     """The weights keep their state_dict names, unfolded. `half` changes only how they are stored."""
-    model = _trace(network, network.spec, network.output_names)
+    model = _trace_network(network, network.spec, network.output_names)
     graph = model.graph
     weights = {name: value.cpu().numpy() for name, value in inference_weights(network).items()}
     used = {name for node in graph.node for name in node.input}
@@ -51,32 +53,35 @@ def describe(model: onnx.ModelProto, spec: ModelSpec) -> None:
     helper.set_model_props(model, {SPEC_KEY: spec.to_json(), CHECKSUM_KEY: checksum})
 
 
-def _trace(network: torch.nn.Module, spec: ModelSpec, output_names: tuple[str, ...]) -> onnx.ModelProto:
+def _trace_network(
+    network: torch.nn.Module, spec: ModelSpec, output_names: tuple[str, ...]
+) -> onnx.ModelProto:
     width, height = spec.size
     axes = (
         {0: "batch", 1: "height", 2: "width"}
         if method_named(spec.method).takes_any_size(spec)
         else {0: "batch"}
     )
-    traced = io.BytesIO()
+    return trace(
+        network,
+        [torch.zeros(2, height, width, 3, dtype=torch.uint8)],  # a batch of 1 can freeze
+        input_names=[INPUT_NAME],
+        output_names=list(output_names),
+        dynamic_axes={INPUT_NAME: axes} | {name: {0: "batch"} for name in output_names},
+        # Together these keep it from renaming, merging or folding the weights.
+        export_params=False,
+        keep_initializers_as_inputs=True,
+        do_constant_folding=False,
+    )
+
+
+def trace(module: torch.nn.Module, example: Sequence[torch.Tensor], **options: Any) -> onnx.ModelProto:
+    traced: Any = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the parity check finds the faults that these only suspect
         try:
             # The tracer takes under a second, and the exporter built on torch.export ten.
-            torch.onnx.export(
-                network,
-                (torch.zeros(2, height, width, 3, dtype=torch.uint8),),  # a batch of 1 can freeze
-                traced,  # type: ignore[arg-type]
-                dynamo=False,
-                opset_version=OPSET,
-                input_names=[INPUT_NAME],
-                output_names=list(output_names),
-                dynamic_axes={INPUT_NAME: axes} | {name: {0: "batch"} for name in output_names},
-                # Together these keep it from renaming, merging or folding the weights.
-                export_params=False,
-                keep_initializers_as_inputs=True,
-                do_constant_folding=False,
-            )
+            torch.onnx.export(module, tuple(example), traced, dynamo=False, opset_version=OPSET, **options)
         except RuntimeError as error:
             cause = str(error).splitlines()[0]
             raise PosekitError(

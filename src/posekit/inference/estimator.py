@@ -14,6 +14,7 @@ from posekit.core.skeleton import Skeleton
 from posekit.media.photos import Photo, as_pixels
 from posekit.methods.finder import Finder
 from posekit.methods.refiner import Refiner
+from posekit.methods.runtime import Pictures
 
 
 @dataclass
@@ -75,6 +76,7 @@ class Estimator:
         if self.refiner is None:
             assert self.finder is not None
             return self.finder(images, self.threshold)
+        images = Pictures(images)
         if boxes is None:
             boxes = self._find_boxes(images)
         return [poses[poses.score >= self.threshold] for poses in self.refiner(images, boxes)]

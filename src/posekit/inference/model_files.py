@@ -11,7 +11,7 @@ from typing import Any
 
 from posekit.core.errors import PosekitError, needing_full_install
 from posekit.core.spec import ModelSpec
-from posekit.inference.onnx_file import SPEC_KEY, OnnxFile
+from posekit.inference.onnx_file import POSES_KEY, SPEC_KEY, OnnxFile
 from posekit.methods.method import Role
 
 Model = str | os.PathLike[str]
@@ -19,8 +19,8 @@ Model = str | os.PathLike[str]
 
 HUB_PREFIX = "hf:"
 CHECKPOINT = "last.ckpt"
-_WEIGHTS = Path(__file__).parents[1] / "weights"
-BUNDLED = {name: _WEIGHTS / f"{name}.onnx" for name in ("ppn_fast", "mpn_fast")}
+BUNDLED_FOLDER = Path(__file__).parents[1] / "weights"
+BUNDLED = {name: BUNDLED_FOLDER / f"{name}.onnx" for name in ("ppn_fast", "mpn_fast")}
 """The float files by name. A quicker int8 form may lie beside one, as NAME.int8.onnx."""
 DEFAULTS: dict[Role, str] = {"finder": "ppn_fast", "refiner": "mpn_fast"}
 MAX_SIDE = 8192
@@ -88,6 +88,10 @@ def read_onnx(path: Path) -> tuple[ModelSpec, OnnxFile]:
         file = OnnxFile.parse(path.read_bytes())
     except ValueError as error:
         raise unusable(path, error) from error
+    if POSES_KEY in file.metadata:
+        raise unusable(
+            path, "it was exported with --poses, for ONNX Runtime alone. Give the models that it joins"
+        )
     return _parse_spec(path, file.metadata.get(SPEC_KEY)), file
 
 

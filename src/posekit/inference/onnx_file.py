@@ -11,6 +11,8 @@ from dataclasses import dataclass
 INPUT_NAME = "images"
 SPEC_KEY = "posekit"
 """Where a checkpoint, and an ONNX file's metadata, hold the model's description."""
+POSES_KEY = "posekit_joints"
+"""Marks a graph from picture to poses, and holds its joints' names and edges."""
 CHECKSUM_KEY = "posekit_crc32"
 """Where the metadata holds the checksum of the weights, since ONNX has none of its own."""
 

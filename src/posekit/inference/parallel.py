@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar, runtime_checkable
 
 from posekit.inference.estimator import Estimator
 from posekit.media.frames import read_each
-from posekit.methods.runtime import Runtime
+from posekit.methods.runtime import Runtime, works_on_device
 
 MOST_WORKERS = 8
 """More would only queue for Python's interpreter lock."""
@@ -38,7 +38,8 @@ def side_by_side(estimator: Estimator, most: int = MOST_WORKERS) -> tuple[Estima
     """Give an estimator with the same results that suits several threads, and how many threads."""
     runtimes = [stage.runtime for stage in estimator.stages if isinstance(stage.runtime, Divisible)]
     if len(runtimes) < len(estimator.stages):
-        return estimator, 1
+        # While one thread waits for the GPU, another stages the next batch.
+        return estimator, min(most, 2) if works_on_device(estimator.stages[0].runtime) else 1
     workers = min(most, *(runtime.threads for runtime in runtimes))
     if workers <= 1:
         return estimator, 1

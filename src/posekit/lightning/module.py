@@ -213,8 +213,12 @@ class PoseModule(ScoringModule):
         restore_activations(self)
         if self.device.type == "cpu" and "bf16" in self.trainer.precision:
             unfuse_attention(self.network)
+        # On Apple's MPS, the gradient of a batch norm can crash in channels-last.
+        layout = torch.contiguous_format if self.device.type == "mps" else torch.channels_last
+        if self.device.type == "mps":
+            self.to(memory_format=layout)
         for teacher in self._teachers:
-            teacher.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            teacher.to(self.device, memory_format=layout)  # type: ignore[call-overload]
 
     def on_train_start(self) -> None:
         # Not sooner: asking starts the loader, which must first know where a resumed run goes on.

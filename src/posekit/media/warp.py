@@ -14,13 +14,19 @@ def warp(image: Pixels, matrix: Array, size: Size, out: Array | None = None) -> 
     return cv2.warpAffine(image, matrix, size, out, flags=cv2.INTER_LINEAR, borderValue=PADDING)
 
 
+def letterbox_sizes(image: Pixels, side: int, multiple: int) -> tuple[Size, Size]:
+    """Give the size with a longer side of `side`, and that size rounded up to a multiple."""
+    zoom = side / max(image.shape[:2])
+    width, height = max(1, round(image.shape[1] * zoom)), max(1, round(image.shape[0] * zoom))
+    return (width, height), (width + -width % multiple, height + -height % multiple)
+
+
 def letterbox(image: Pixels, side: int, multiple: int) -> tuple[Array, Array]:
     """Resize to a longer side of `side`, and pad right and below to a multiple. Also gives the matrix."""
     height, width = image.shape[:2]
-    zoom = side / max(height, width)
-    size = (max(1, round(width * zoom)), max(1, round(height * zoom)))
+    size, padded = letterbox_sizes(image, side, multiple)
     fitted: Array = image if size == (width, height) else cv2.resize(image, size)
-    right, below = -size[0] % multiple, -size[1] % multiple
+    right, below = padded[0] - size[0], padded[1] - size[1]
     if right or below:
         fitted = cv2.copyMakeBorder(fitted, 0, below, 0, right, cv2.BORDER_CONSTANT, value=PADDING)
     return np.ascontiguousarray(fitted), resize_matrix((width, height), size)

@@ -21,7 +21,7 @@ logging.getLogger("timm.models._builder").addFilter(lambda line: "Unexpected key
 
 
 class Normalise(nn.Module):
-    """uint8 (B, H, W, 3) to float (B, 3, H, W), which leaves the memory channels-last."""
+    """uint8 (B, H, W, 3) to float (B, 3, H, W), which leaves the memory channels-last, except on MPS."""
 
     mean: Tensor
     gain: Tensor
@@ -32,7 +32,8 @@ class Normalise(nn.Module):
         self.register_buffer("gain", 1 / (255 * torch.tensor(std).view(3, 1, 1)), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.gain
+        pixels = (images.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.gain
+        return pixels.contiguous() if pixels.is_mps else pixels
 
 
 def _published_config(name: str) -> Any:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from posekit.core.geometry import SIZE_MULTIPLE, invert
 from posekit.core.poses import Poses
 from posekit.core.spec import ModelSpec
 from posekit.media.warp import letterbox
-from posekit.methods.runtime import Runtime
+from posekit.methods.runtime import Runtime, works_on_device
+
+if TYPE_CHECKING:
+    from torch import nn
 
 SMALLEST_PHOTO = 8
 """A photo with a shorter side than this can't show a person, whatever its enlargement looks like."""
@@ -49,17 +52,35 @@ class Finder:
         """Describe, for a score's protocol, how it looks at a `view` such as "the whole image"."""
         return [f"{self.title} at {max(self.spec.size)} px on {view}"]
 
-    def __call__(self, images: Sequence[Pixels], threshold: float) -> list[Poses]:
+    @property
+    def input_shape(self) -> tuple[int, int]:
+        """The longer side of a picture in the network's input, and the multiple to which it is padded."""
         side = max(self.spec.size)
-        multiple = side if self.spec.fixed_size else SIZE_MULTIPLE
-        fitted = [letterbox(image, side, multiple) for image in images]
-        pictures, matrices = [picture for picture, _ in fitted], [matrix for _, matrix in fitted]
+        return side, side if self.spec.fixed_size else SIZE_MULTIPLE
+
+    def tensor_decoder(self, threshold: float) -> "nn.Module | None":
+        """Give `decode` as a module from a batch's outputs to TensorPoses, for a GPU and for --poses."""
+        return None
+
+    def __call__(self, images: Sequence[Pixels], threshold: float) -> list[Poses]:
+        wanted = [index for index, image in enumerate(images) if min(image.shape[:2]) >= SMALLEST_PHOTO]
+        if works_on_device(self.runtime):
+            from posekit.methods.on_device import find
+
+            found = find(self, images, wanted, threshold)
+        else:
+            found = self._find_on_cpu(images, wanted, threshold)
+        return [found[at] if at in found else Poses.empty(self.spec.skeleton) for at in range(len(images))]
+
+    def _find_on_cpu(
+        self, images: Sequence[Pixels], wanted: Sequence[int], threshold: float
+    ) -> dict[int, Poses]:
+        pictures, matrices, results = {}, {}, {}
         # Only pictures of one shape share a batch, so that a result never depends on its neighbours.
         by_shape = defaultdict(list)
-        for index, picture in enumerate(pictures):
-            if min(images[index].shape[:2]) >= SMALLEST_PHOTO:
-                by_shape[picture.shape].append(index)
-        results = [Poses.empty(self.spec.skeleton)] * len(images)
+        for index in wanted:
+            pictures[index], matrices[index] = letterbox(images[index], *self.input_shape)
+            by_shape[pictures[index].shape].append(index)
         for alike in by_shape.values():
             for start in range(0, len(alike), self.runtime.batch_size):
                 batch = alike[start : start + self.runtime.batch_size]

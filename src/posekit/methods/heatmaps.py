@@ -18,7 +18,7 @@ def locate_peaks(maps: Array, blur: int, subpixel: str) -> tuple[Array, Array]:
     """
     people, joints, height, width = maps.shape
     maps = maps.reshape(-1, height, width)
-    smooth = _blur_matrix(height, blur) @ maps @ _blur_matrix(width, blur).T
+    smooth = blur_matrix(height, blur) @ maps @ blur_matrix(width, blur).T
     peaks = _peaks(smooth)
     confidence = maps[np.arange(len(maps)), peaks[:, 1], peaks[:, 0]].clip(0, 1)
     cells = _dark(smooth, peaks) if subpixel == "dark" else _quarter(smooth, peaks)
@@ -30,7 +30,7 @@ def cells_to_pixels(cells: Array) -> Array:
 
 
 @cache
-def _blur_matrix(cells: int, kernel: int) -> Array:
+def blur_matrix(cells: int, kernel: int) -> Array:
     """The Gaussian filter along one axis. Two matrix products blur a whole batch of small maps at once."""
     taps = cv2.getGaussianKernel(kernel, 0).ravel()
     matrix = sum(tap * np.eye(cells, k=at - kernel // 2) for at, tap in enumerate(taps))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import cv2
 import numpy as np
@@ -15,7 +15,10 @@ from posekit.core.similarity import suppress_duplicates
 from posekit.core.spec import ModelSpec
 from posekit.media.warp import warp
 from posekit.methods.finder import stacked
-from posekit.methods.runtime import Runtime
+from posekit.methods.runtime import Runtime, works_on_device
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Refiner:
         """Turn heatmaps (N, K, H, W) into positions in the crops' pixels (N, K, 2) and confidences (N, K)."""
         raise NotImplementedError
 
+    def tensor_decoder(self) -> "nn.Module | None":
+        """Give `decode` as a module on tensors, for a GPU and for --poses."""
+        return None
+
     def with_spec(self, **changes: Any) -> Self:
         """Give the same network with another `decoding`."""
         return type(self)(replace(self.spec, **changes), self.runtime)
@@ -63,12 +70,10 @@ class Refiner:
     def __call__(self, images: Sequence[Pixels], boxes: Sequence[Array]) -> list[Poses]:
         """`boxes` give each image's people, (N, 5) as x1, y1, x2, y2, score."""
         boxes = [np.asarray(own, dtype=np.float64).reshape(len(own), 5) for own in boxes]
-        views = [
-            (image, self.crop_matrix(box[:4]))
-            for image, own in zip(images, boxes, strict=True)
-            for box in own
-        ]
-        xy, confidence = self.locate(views)
+        pictures = [picture for picture, own in enumerate(boxes) for _ in own]
+        xy, confidence = self._locate(
+            images, pictures, [self.crop_matrix(box[:4]) for own in boxes for box in own]
+        )
         quality = mean_confidence(confidence, self.options.joint_threshold)
         poses, start = [], 0
         for own in boxes:
@@ -83,14 +88,22 @@ class Refiner:
         size = self.spec.size
         return crop_matrix(box_centres(box), zoom_to_fit(box, size, self.options.margin), size)
 
-    def locate(self, views: Sequence[tuple[Pixels, Array]]) -> tuple[Array, Array]:
-        """Find the joints in each view, which is a picture and the matrix of its crop."""
-        joints = len(self.spec.skeleton)
-        xy, confidence = np.empty((len(views), joints, 2)), np.empty((len(views), joints))
-        for start in range(0, len(views), self.runtime.batch_size):
-            batch = slice(start, start + self.runtime.batch_size)
-            xy[batch], confidence[batch] = self.decode(self.heatmaps(views[batch]))
-        for person, (_, matrix) in enumerate(views):
+    def _locate(
+        self, images: Sequence[Pixels], pictures: list[int], matrices: list[Array]
+    ) -> tuple[Array, Array]:
+        """Find the joints in each crop, which has the index of its picture and a matrix."""
+        if pictures and works_on_device(self.runtime) and self.tensor_decoder() is not None:
+            from posekit.methods.on_device import locate
+
+            xy, confidence = locate(self, images, pictures, matrices)
+        else:
+            views = [(images[picture], matrix) for picture, matrix in zip(pictures, matrices, strict=True)]
+            joints = len(self.spec.skeleton)
+            xy, confidence = np.empty((len(views), joints, 2)), np.empty((len(views), joints))
+            for start in range(0, len(views), self.runtime.batch_size):
+                batch = slice(start, start + self.runtime.batch_size)
+                xy[batch], confidence[batch] = self.decode(self.heatmaps(views[batch]))
+        for person, matrix in enumerate(matrices):
             xy[person] = transform(invert(matrix), xy[person])
         return xy, confidence
 

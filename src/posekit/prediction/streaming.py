@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from pathlib import Path
 
 from posekit.core.arrays import Pixels
@@ -128,25 +127,20 @@ def _read_photos(sources: list[Source], on_error: OnError) -> Generator[tuple[Pi
 
 
 def _read_frames(source: Source, wanted: range, on_error: OnError) -> Generator[Frame]:
-    if source.kind == "camera":
-        frames = _chosen(camera_frames(int(source.location)), wanted)
-    else:
-        from posekit.media.video import video_frames  # so that a photo need not wait for PyAV
-
-        path = Path(source.location)
-        location, name = (source.location, source.name) if source.live else (path, path)
-        frames = video_frames(location, name, wanted)
     try:
-        yield from read_ahead(frames, 1 if source.live else 4, drop_old=source.live)
+        yield from read_ahead(_opened(source, wanted), 1 if source.live else 4, drop_old=source.live)
     except PosekitError as error:
         on_error(error)
 
 
-def _chosen(frames: Generator[Frame], wanted: range) -> Generator[Frame]:
-    with closing(frames):
-        yield from (
-            each for each in takewhile(lambda at: at.number < wanted.stop, frames) if each.number in wanted
-        )
+def _opened(source: Source, wanted: range) -> Generator[Frame]:
+    if source.kind == "camera":
+        return camera_frames(int(source.location), wanted)
+    from posekit.media.video import video_frames  # so that a photo need not wait for PyAV
+
+    if source.live:
+        return video_frames(source.location, source.name, wanted)
+    return video_frames(Path(source.location), source.location, wanted)
 
 
 def _tracked(source: Source, frames: Iterator[Frame], tracker: Tracker) -> Iterator[Prediction]:

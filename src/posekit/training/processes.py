@@ -72,6 +72,8 @@ class Children:
         return PosekitError(f"A training process {how}. The same command goes on from the last save.")
 
     def _pass_on(self, number: int) -> None:
+        if sys.platform == "win32" and number == signal.SIGINT:
+            return  # the console has told them already, and os.kill would end them before they save
         for process, _ in self.running.values():
             with suppress(ProcessLookupError):
                 os.kill(process.pid, number if number in STOP_SIGNALS else signal.SIGTERM)
@@ -105,4 +107,4 @@ def _stop_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
-    os.kill(os.getpid(), signal.SIGTERM)
+    signal.raise_signal(signal.SIGTERM)

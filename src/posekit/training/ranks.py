@@ -165,8 +165,7 @@ def _joined(ranks: Ranks, meeting_point: str) -> Ranks:
     on_cuda = ranks.device.type == "cuda"
     if on_cuda:
         torch.cuda.set_device(ranks.device)
-    distributed.init_process_group(
-        "nccl" if on_cuda else "gloo", meeting_point, STEP_TIMEOUT, ranks.count, ranks.rank
-    )
+    backend = "nccl" if on_cuda and distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
+    distributed.init_process_group(backend, meeting_point, STEP_TIMEOUT, ranks.count, ranks.rank)
     atexit.register(distributed.destroy_process_group)
     return replace(ranks, group=distributed.new_group(backend="gloo", timeout=WAIT_TIMEOUT))

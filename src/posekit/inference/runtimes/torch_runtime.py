@@ -59,6 +59,7 @@ class TorchRuntime:
     def __init__(self, network: PoseNetwork, device: str | torch.device | None = None) -> None:
         self.device = choose_device(device)
         self.batch_size = BATCH_SIZES[self.device.type]
+        self.works_on_device = self.device.type == "cuda"
         width, height = network.spec.size
         with self._plain_torch():
             self._network = copy.deepcopy(network).eval().requires_grad_(False).to(self.device, torch.float32)
@@ -84,35 +85,43 @@ class TorchRuntime:
             self._pool = torch.cuda.graph_pool_handle()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"device": self.device, "batch_size": self.batch_size, "_network": self._network}
+        return {name: vars(self)[name] for name in ("device", "batch_size", "works_on_device", "_network")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._prepare_calls()
 
     def __call__(self, images: Array) -> list[Array]:
+        batch = torch.from_numpy(np.require(images, requirements=("C", "W")))
+        if self.device.type != "cuda":
+            with self.running(batch) as outputs:
+                return [output.cpu().numpy() for output in outputs]
+        with self.running(batch.pin_memory()) as outputs:
+            # Torch recycles pinned buffers, and copies that do not block land in one.
+            copies = [output.to("cpu", non_blocking=True) for output in outputs]
+            torch.cuda.current_stream().synchronize()
+        return [output.numpy() for output in copies]
+
+    @contextmanager
+    def running(self, images: Tensor) -> Iterator[list[Tensor]]:
+        """Give the network's outputs on the device. They are valid only inside the block."""
         with self._turn, self._plain_torch():
-            batch = torch.from_numpy(np.require(images, requirements=("C", "W")))
             if self.device.type != "cuda":
-                return [output.cpu().numpy() for output in self._forward(batch.to(self.device))]
-            with torch.cuda.device(self.device):
-                # Torch recycles pinned buffers, and copies that do not block land in one.
-                outputs = [
-                    output.to("cpu", non_blocking=True) for output in self._run_cuda(batch.pin_memory())
-                ]
-                torch.cuda.current_stream().synchronize()
-            return [output.numpy() for output in outputs]
+                yield self._forward(images.to(self.device))
+            else:
+                with torch.cuda.device(self.device):
+                    yield self._run_cuda(images)
 
     def _forward(self, images: Tensor) -> list[Tensor]:
         with torch.autocast("cuda", torch.float16, cache_enabled=False) if images.is_cuda else nullcontext():
             outputs = self._network(images)
         return [output.float().contiguous() for output in outputs]
 
-    def _run_cuda(self, pinned: Tensor) -> list[Tensor]:
-        captured = self._graph_for(pinned.shape)
+    def _run_cuda(self, images: Tensor) -> list[Tensor]:
+        captured = self._graph_for(images.shape)
         if captured is None:
-            return self._forward(pinned.to(self.device, non_blocking=True))
-        captured.images.copy_(pinned, non_blocking=True)
+            return self._forward(images.to(self.device, non_blocking=True))
+        captured.images.copy_(images, non_blocking=True)
         captured.graph.replay()
         return captured.outputs
 

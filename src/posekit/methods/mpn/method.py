@@ -1,5 +1,6 @@
 """MPN as a method, and its stage in an Estimator."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from posekit.core.arrays import Array
@@ -10,12 +11,24 @@ from posekit.methods.mpn.options import MpnArchitecture, MpnDecoding, MpnLoss
 from posekit.methods.refiner import Refiner
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from posekit.methods.network import PoseNetwork
 
 
 class MpnRefiner(Refiner):
     title = "MPN"
     Decoding = MpnDecoding
+
+    def tensor_decoder(self) -> "nn.Module | None":
+        own_ways = (type(self).decode, type(self).crop_matrix) != (MpnRefiner.decode, Refiner.crop_matrix)
+        return None if own_ways else self._tensor_decoder
+
+    @cached_property
+    def _tensor_decoder(self) -> "nn.Module":
+        from posekit.methods.mpn.tensor_decode import TensorHeatmapDecoder
+
+        return TensorHeatmapDecoder(self.spec.size, self.options)
 
     def decode(self, heatmaps: Array) -> tuple[Array, Array]:
         return decode(heatmaps, self.options)

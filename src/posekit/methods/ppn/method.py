@@ -15,6 +15,8 @@ from posekit.methods.ppn.snap import VectorDecoder
 from posekit.methods.runtime import Runtime
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from posekit.methods.network import PoseNetwork
 
 _WINDOW_OPTIONS = {"architecture.reach", "loss.iou", "decoding.limb_threshold", "decoding.nms_iou"}
@@ -43,6 +45,13 @@ class PpnFinder(Finder):
     def decode(self, outputs: Sequence[Array], threshold: float) -> Poses:
         scores, fields = outputs
         return self.decoder(scores, fields, threshold)
+
+    def tensor_decoder(self, threshold: float) -> "nn.Module | None":
+        if not isinstance(self.decoder, VectorDecoder) or type(self).decode is not PpnFinder.decode:
+            return None
+        from posekit.methods.ppn.tensor_snap import TensorVectorDecoder
+
+        return TensorVectorDecoder(self.decoder, threshold)
 
     def for_single_person(self) -> Self:
         return self.with_spec(decoding=self.spec.decoding | {"single_person": True})

@@ -99,9 +99,9 @@ def owners_of_cells(boxes: Boxes, radius: int) -> Tensor:
     # One integer holds the nearness and the person, so that one scatter finds the winner.
     keys = torch.where(claims, nearness * people + torch.arange(people, device=device)[:, None, None], -1)
     cells = torch.where(claims, rows * width + columns, 0).long()
-    best = keys.new_full((batch, targets, height * width), -1)
-    best.scatter_reduce_(2, cells.flatten(2), keys.flatten(2), "amax")
-    return torch.where(best < 0, -1, best % people).view(batch, targets, height, width)
+    best = keys.new_full((batch, targets, height * width), -1, dtype=torch.int32)  # MPS may lack int64 here
+    best.scatter_reduce_(2, cells.flatten(2), keys.flatten(2).int(), "amax")
+    return torch.where(best < 0, -1, best % people).long().view(batch, targets, height, width)
 
 
 def at_owners(values: Tensor, owners: Tensor) -> Tensor:
