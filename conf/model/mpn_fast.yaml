@@ -19,3 +19,4 @@ optimizer:
   early_lr: 0.3
 augment:
   empty: 0.05
+  any_angle: auto

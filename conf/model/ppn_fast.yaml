@@ -28,3 +28,5 @@ optimizer:
 augment:
   degrees: 40
   empty: 0.1
+  any_angle: auto
+  crop: auto

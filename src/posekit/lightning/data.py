@@ -23,6 +23,7 @@ from posekit.lightning.loaders import PhotoBatch, PhotoBatches, ResumingSampler,
 from posekit.lightning.training_data import TrainingData, checked_dataset, combine
 from posekit.metrics.measure import checked_metric
 from posekit.sampling.augmentation import Augmentation
+from posekit.sampling.auto import resolve_auto
 from posekit.sampling.sample import Sample
 from posekit.sampling.samples import Samples
 
@@ -111,7 +112,8 @@ class PoseDataModule(LightningDataModule):
         if stage != "fit":
             return
         module: Any = self._trainer.lightning_module
-        augmentation = checked_options(Augmentation, module.preset["augment"] | self.augment, "augment.")
+        augment = resolve_auto(module.preset["augment"] | self.augment, self.data.train[0], module.spec.size)
+        augmentation = checked_options(Augmentation, augment, "augment.")
         self._samples = module.method.build_samples(
             module.spec, self.data.train, self.data.repeats, augmentation, self.seed
         )

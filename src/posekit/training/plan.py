@@ -22,6 +22,7 @@ from posekit.methods.method import Method
 from posekit.methods.registry import method_named, plugin_names
 from posekit.metrics.measure import checked_metric
 from posekit.sampling.augmentation import Augmentation
+from posekit.sampling.auto import resolve_auto
 from posekit.sampling.samples import Samples
 from posekit.training.config import key_of, plain
 from posekit.training.identity import digest, settings_of
@@ -137,6 +138,8 @@ def make_plan(config: DictConfig, request: Request, data: TrainingData) -> Plan:
     if source := own_model(init):
         config = _like(source, spec, config, request)
         spec = _spec(config, request, data)
+    config = config.copy()
+    config.augment = resolve_auto(plain(config.augment), data.train[0], spec.size)
     method = method_named(spec.method)
     method.check(replace(spec, decoding={**spec.decoding, **ablation_changes(method, config.ablation)}))
     if request.teacher and not method.takes_teacher:

@@ -239,6 +239,8 @@ def _announce(plan: Plan, origin: str, ranks: Ranks) -> None:
         console.print(
             f"Batch norm sees only {share} pictures on each device. Try +trainer.sync_batchnorm=true."
         )
+    if config.augment.any_angle == 1:
+        console.print("Subjects are shown at any angle, as suits a view from above (augment.any_angle=1).")
     (width, height), on = plan.spec.size, f" on {ranks.count} devices" if ranks.count > 1 else ""
     console.print(
         f"Training {config.model.name} at {width}x{height} for {plan.length}{on} "

@@ -23,6 +23,7 @@ from posekit.lightning.options import OptimizerOptions, Schedule
 from posekit.methods import plugins
 from posekit.methods.registry import method_named
 from posekit.sampling.augmentation import Augmentation
+from posekit.sampling.auto import auto_options
 from posekit.training.config import plain
 
 Section = dict[str, Any]
@@ -128,8 +129,11 @@ def checked(config: DictConfig) -> DictConfig:
         raise PosekitError(f"Bad override of {error.full_key}: {str(error).splitlines()[0]}") from error
     _move_lengths(values)
     values = option_values(checked_options(_Config, values))
+    automatic = auto_options(values["augment"])
+    values["augment"] = {name: value for name, value in values["augment"].items() if name not in automatic}
     for name, kind in _SECTIONS.items():
         values[name] = option_values(checked_options(kind, values[name], f"{name}."))
+    values["augment"] |= automatic
     own = {
         name: values["trainer"][name] for name in option_names(TrainerOptions) if name in values["trainer"]
     }
