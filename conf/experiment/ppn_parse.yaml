@@ -1,15 +1,13 @@
 # @package _global_
-# The paper's head and parse, on a trunk that already knows poses, so that minutes on a CPU give
-# its ablations something to decode: -m --data COCO ablation=full,no_scale,no_global seed=0,1,2
+# The paper's network and parse on `posekit figures DIR --crowded`, which a CPU learns in minutes:
+# -m --data DIR ablation=full,no_scale,no_global seed=0,1,2
 defaults:
   - override /model: ppn
 
-model:
-  architecture: {widths: [256, 256]}
-backbone: mobilenetv4_conv_small.e2400_r224_in1k
-init: default
-size: 512
-schedule: {steps: 800, decay: 0.7}
-optimizer: {kind: muon, lr: 0.004, frozen: 1.0}
-augment: {person_size: 200, zoom: [0.4, 2.0], mosaic: 0.9, crop: 288, empty: 0.1}
+data: {metric: crowding}
+init: imagenet
+size: 384
+schedule: {steps: 550, decay: 0.7}
+optimizer: {kind: muon, lr: 0.004}
+augment: {crop: 256, zoom: [0.85, 1.15], degrees: 15, colour: 0.0, blur: 0.0}
 trainer: {validations: 1}

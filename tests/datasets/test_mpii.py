@@ -10,7 +10,7 @@ from posekit.datasets.label_files import read_mat
 from posekit.datasets.load import load_dataset
 from posekit.evaluation.boxes import label_boxes
 from posekit.evaluation.cases import cases_of
-from posekit.evaluation.mpii_files import write_test_singles
+from posekit.evaluation.mpii_files import write_groups, write_test_singles
 from posekit.metrics.predictions import Predictions
 
 
@@ -161,3 +161,20 @@ def test_a_test_submission_keeps_every_photo_and_person_in_place(tmp_path):
     assert [len(rect["annopoints"]) > 0 for rect in full["annorect"]] == [False, False, True, True]
     point = full["annorect"][3]["annopoints"]["point"][15]
     assert (point["id"], point["x"], point["y"]) == (15, 63, 64)
+
+
+def test_a_test_group_without_its_photo_keeps_its_place_in_the_submission(tmp_path):
+    pair = structs(*({"scale": 2.0, "objpos": {"x": x, "y": 6}} for x in (3, 5)))
+    photos = [("a.jpg", structs(person(20), person(40)), 1, [], [[1, 2]])]
+    photos += [(name, pair, 0, [], [[1, 2]]) for name in ("b.jpg", "013401523.jpg", "c.jpg")]
+    dataset = load_dataset(write_release(tmp_path, photos))
+    found = Predictions(np.arange(2), np.ones((2, 16, 2)), np.ones((2, 16)), np.ones(2), np.ones(16, bool))
+    write_groups(
+        tmp_path / "out.mat", cases_of(dataset.splits["test"], "mpii-ap"), found, dataset.absent_test_groups
+    )
+    entries = loadmat(tmp_path / "out.mat", simplify_cells=True)["pred"]
+    assert [(entry["image"]["name"], len(entry["annorect"])) for entry in entries] == [
+        ("b.jpg", 1),
+        ("013401523.jpg", 0),
+        ("c.jpg", 1),
+    ]

@@ -140,6 +140,13 @@ def check(stack, home):
     print("Passed: both jobs went on from their saves, and ended with the weights of unbroken runs.")
 
 
+def check_plain_srun(home):
+    train = [sys.executable, "-m", "posekit", "train", "--data", home / "figures", *RECIPE, "steps=5"]
+    subprocess.run(["srun", "-n", "2", *train, "--out", home / "srun" / "run"], check=True, timeout=300)
+    assert [run.status for run in read_runs(home / "srun")] == ["finished"]
+    print("Passed: `srun -n 2` trained one run on two ranks.")
+
+
 def main():
     if lacking := [
         tool for tool in ("slurmctld", "slurmd", "sbatch", "munged", "ip") if not shutil.which(tool)
@@ -155,6 +162,7 @@ def main():
         try:
             start_slurm(stack, home)
             check(stack, home)
+            check_plain_srun(home)
         except BaseException:
             for log in [home / "daemons.log", *home.glob("runs/.sweeps/*/*.out")]:
                 print(f"--- {log.name}\n{log.read_text()[-3000:]}", file=sys.stderr)

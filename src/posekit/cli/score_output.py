@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 MetricOption = Annotated[
     str | None,
     typer.Option(
-        "--metric", metavar="NAME", help="coco, mpii-ap, pckh or pck. [default: the data set's own]"
+        "--metric", metavar="NAME", help="coco, crowding, mpii-ap, pckh or pck. [default: the data set's own]"
     ),
 ]
 SplitOption = Annotated[

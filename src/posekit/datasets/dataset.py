@@ -115,3 +115,5 @@ class Dataset:
     """True if the labels say that a model made them."""
     mpii_release: Path | None = None
     """The release file that it was read from, whose order a submission to MPII must follow."""
+    absent_test_groups: tuple[tuple[int, str], ...] = ()
+    """The place and photo of each of MPII's test groups that can't be predicted. A submission needs them too."""

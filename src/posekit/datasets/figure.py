@@ -11,6 +11,7 @@ import numpy as np
 
 from posekit.core.arrays import Array, Pixels
 from posekit.core.geometry import bounding_boxes
+from posekit.core.skeleton import Skeleton
 from posekit.core.skeletons import COCO
 
 # Radians from straight down, positive away from the body: lean, head tilt, then for the left and
@@ -57,6 +58,20 @@ class StickFigure:
                 steps = [start, *(length * np.array([np.sin(a), np.cos(a)]) for a in (upper, upper + bend))]
                 joints[first + side : first + 6 : 2] = np.cumsum(np.array(steps), axis=0) * [1 - 2 * side, 1]
         return self.centre + self.height * _turned(joints, lean)
+
+    def joints_of(self, skeleton: Skeleton) -> Array:
+        """Give the positions of COCO's or MPII's joints."""
+        xy = self.xy
+        thorax, head = xy[5:7].mean(axis=0), xy[3:5].mean(axis=0)
+        up = _HEAD_RADIUS * self.height * (head - thorax) / np.linalg.norm(head - thorax)
+        places = dict(zip(COCO.names, xy, strict=True))
+        places |= {
+            "pelvis": xy[11:13].mean(axis=0),
+            "thorax": thorax,
+            "neck": head - up,
+            "head_top": head + up,
+        }
+        return np.array([places[name] for name in skeleton.names])
 
     @property
     def box(self) -> Array:

@@ -12,7 +12,8 @@ from posekit.core.arrays import Array, Pixels
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size, box_sizes
 from posekit.core.similarity import AREA_PER_BOX
-from posekit.core.skeletons import COCO
+from posekit.core.skeleton import Skeleton
+from posekit.core.skeletons import COCO, MPII
 from posekit.datasets.cache import cache_folder
 from posekit.datasets.figure import StickFigure
 from posekit.media.photos import write_photo
@@ -23,6 +24,8 @@ VERSION = 2
 
 _FIGURES_IN_A_SCENE = (0.04, 0.12, 0.42, 0.42)
 _MOST_OVERLAP = 0.25
+_CROWDS = ((0.1, 0.0), (1.0, 0.0), (1.0, 0.55))
+"""The share of a box that another may cover, and how far each figure is drawn towards the first."""
 
 
 def background(rng: np.random.Generator, size: Size) -> Pixels:
@@ -47,18 +50,25 @@ def background(rng: np.random.Generator, size: Size) -> Pixels:
     return canvas
 
 
-def scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Pixels, list[StickFigure]]:
+def scene(
+    rng: np.random.Generator, side: int = SIDE, crowded: bool = False
+) -> tuple[Pixels, list[StickFigure]]:
+    """A `crowded` scene has two to four figures, which stand apart, may overlap, or huddle."""
     canvas = background(rng, (side, side))
-    wanted = rng.choice(len(_FIGURES_IN_A_SCENE), p=_FIGURES_IN_A_SCENE)
+    wanted = rng.integers(2, 5) if crowded else rng.choice(len(_FIGURES_IN_A_SCENE), p=_FIGURES_IN_A_SCENE)
+    most_overlap, closeness = _CROWDS[rng.integers(len(_CROWDS))] if crowded else (_MOST_OVERLAP, 0.0)
     figures: list[StickFigure] = []
     boxes = np.zeros((0, 4))
     for _ in range(12 * wanted):
         height = side * rng.uniform(0.45, 0.85 - 0.07 * wanted)
         margin = height * np.array([0.22, 0.5])
-        figure = StickFigure.random(rng, rng.uniform(margin, side - margin), height)
+        centre = rng.uniform(margin, side - margin)
+        if figures:
+            centre += closeness * (figures[0].centre - centre)
+        figure = StickFigure.random(rng, centre, height)
         box = figure.box.clip(0, side - 1)
         shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
-        if (shared <= _MOST_OVERLAP * np.minimum(box_sizes(boxes).prod(axis=1), box_sizes(box).prod())).all():
+        if (shared <= most_overlap * np.minimum(box_sizes(boxes).prod(axis=1), box_sizes(box).prod())).all():
             figure.draw(canvas)
             figures.append(figure)
             boxes = np.vstack([boxes, box])
@@ -67,17 +77,21 @@ def scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Pixels, list[Stic
     return canvas, figures
 
 
-def write_figures(folder: Path, train: int = 1000, val: int = 100, seed: int = 0, side: int = SIDE) -> Path:
+def write_figures(
+    folder: Path, train: int = 1000, val: int = 100, seed: int = 0, side: int = SIDE, crowded: bool = False
+) -> Path:
     if folder.exists() and any(folder.iterdir()):
         raise PosekitError(f"{folder} is not empty.", "Name a new folder for the figures.")
     (folder / "annotations").mkdir(parents=True)
-    edges = [[a + 1, b + 1] for a, b in COCO.edges]
-    category = {"id": 1, "name": "person", "keypoints": COCO.names, "skeleton": edges}
+    # With MPII's joints, the paper's PPN finds a person by the head, and so can tell overlapping ones apart.
+    skeleton = MPII if crowded else COCO
+    edges = [[a + 1, b + 1] for a, b in skeleton.edges]
+    category = {"id": 1, "name": "person", "keypoints": skeleton.names, "skeleton": edges}
     for stream, (split, count) in enumerate([("train", train), ("val", val)]):
         images = []
         people: list[dict[str, object]] = []
         for number in range(1, count + 1):
-            pixels, figures = scene(np.random.default_rng([seed, stream, number]), side)
+            pixels, figures = scene(np.random.default_rng([seed, stream, number]), side, crowded)
             photo_id = stream * train + number
             name = f"{photo_id:06}.jpg"
             write_photo(folder / split / name, pixels)
@@ -85,7 +99,9 @@ def write_figures(folder: Path, train: int = 1000, val: int = 100, seed: int = 0
                 {"id": photo_id, "file_name": name, "width": side, "height": side, "labelled": True}
             )
             for figure in figures:
-                people.append({"id": len(people) + 1, "image_id": photo_id, **_annotation(figure, side)})
+                people.append(
+                    {"id": len(people) + 1, "image_id": photo_id, **_annotation(figure, skeleton, side)}
+                )
         document = {"info": {}, "images": images, "annotations": people, "categories": [category]}
         (folder / "annotations" / f"person_keypoints_{split}.json").write_text(json.dumps(document))
     return folder
@@ -103,8 +119,8 @@ def cached_figures() -> Path:
     return folder
 
 
-def _annotation(figure: StickFigure, side: int) -> dict[str, object]:
-    xy, box = figure.xy.round(2), figure.box.clip(0, side - 1)
+def _annotation(figure: StickFigure, skeleton: Skeleton, side: int) -> dict[str, object]:
+    xy, box = figure.joints_of(skeleton).round(2), figure.box.clip(0, side - 1)
     inside = [0 <= x <= side - 1 and 0 <= y <= side - 1 for x, y in xy.tolist()]
     keypoints: list[float] = []
     for (x, y), is_inside in zip(xy.tolist(), inside, strict=True):

@@ -84,13 +84,20 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
 
     builder = DatasetBuilder(reading, MPII, keep_every_row=True)
     next_group = 0
+    test_groups: list[str | None] = []
     for index, entry in enumerate(entries):
         has_people = entry.visibility.any() if is_training[index] else np.isfinite(entry.scales).any()
-        if not has_people or entry.name in _NEVER_SHIPPED:
-            continue
         with reading.noting_faults(file, f"annolist({index + 1})"):
-            single = np.isin(np.arange(len(entry.xy)), np.ravel(separated[index]).astype(int) - 1)
-            groups = [group for group in all_groups[index] if not single[group].any()] if all_groups else []
+            singles = np.ravel(separated[index]).astype(int) - 1
+            single = np.isin(np.arange(len(entry.xy)), singles)
+            groups = [
+                group for group in (all_groups[index] if all_groups else []) if not set(group) & set(singles)
+            ]
+            is_absent = not has_people or entry.name in _NEVER_SHIPPED
+            if not is_training[index]:
+                test_groups += [entry.name if is_absent else None] * len(groups)
+            if is_absent:
+                continue
             split = "train" if is_training[index] else "test"
             if entry.name in validation_centres or entry.name in validation_people:
                 split = "val"
@@ -103,7 +110,10 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
             photo = builder.add_photo(PhotoEntry(entry.name, file, split))
             _add_people(builder, photo, entry, single, group_of if all_groups else None)
     metric = "mpii-ap" if all_groups else "pckh"
-    return builder.build(metric=metric, subject="person", benchmark="MPII", mpii_release=file)
+    absent = tuple((place, name) for place, name in enumerate(test_groups) if name)
+    return builder.build(
+        metric=metric, subject="person", benchmark="MPII", mpii_release=file, absent_test_groups=absent
+    )
 
 
 def _beside(reading: Reading, file: Path, name: str) -> Path | None:

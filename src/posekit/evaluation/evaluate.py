@@ -95,6 +95,10 @@ def write_submission(path: Path, evaluation: Evaluation, results: Mapping[int, P
     release = evaluation.dataset.mpii_release
     if release and (evaluation.metric, evaluation.split_name) == ("pckh", "test"):
         write_test_singles(path, evaluation.cases, evaluation.predictions(results), release)
+    elif (evaluation.metric, evaluation.split_name) == ("mpii-ap", "test"):
+        write_groups(
+            path, evaluation.cases, evaluation.predictions(results), evaluation.dataset.absent_test_groups
+        )
     elif evaluation.metric in _MPII_WRITERS:
         _MPII_WRITERS[evaluation.metric](path, evaluation.cases, evaluation.predictions(results))
     else:

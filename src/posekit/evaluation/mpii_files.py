@@ -85,7 +85,10 @@ def single_predictions(path: Path, variables: Variables, truth: Split) -> Predic
     )
 
 
-def write_groups(path: Path, truth: Split, predictions: Predictions) -> None:
+def write_groups(
+    path: Path, truth: Split, predictions: Predictions, absent: Sequence[tuple[int, str]] = ()
+) -> None:
+    """`absent` gives the places and photos of further groups, which get nobody."""
     predictions = predictions.with_joints(MPII.positions_in(truth.skeleton))
     people: list[list[tuple[Any, ...]]] = [[] for _ in range(len(truth))]
     for photo, xy, confidence in zip(
@@ -94,6 +97,8 @@ def write_groups(path: Path, truth: Split, predictions: Predictions) -> None:
         people[photo].append((_annopoints(xy, confidence, confidence > 0),))
     names = [{"name": Path(file).name} for file in truth.files.tolist()]
     entries = [(name, _structs(own, "annopoints")) for name, own in zip(names, people, strict=True)]
+    for place, name in absent:
+        entries.insert(place, ({"name": name}, _structs([], "annopoints")))
     _save(path, pred=_structs(entries, "image", "annorect"))
 
 

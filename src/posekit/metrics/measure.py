@@ -7,6 +7,7 @@ import numpy as np
 from posekit.core.errors import PosekitError
 from posekit.datasets.dataset import Split
 from posekit.metrics.coco import coco_ap
+from posekit.metrics.crowding import crowding_ap
 from posekit.metrics.mpii_ap import mpii_ap
 from posekit.metrics.pck import pck, pckh
 from posekit.metrics.predictions import Predictions
@@ -20,8 +21,8 @@ def checked_metric(metric: str) -> str:
 
 
 def measure(metric: str, truth: Split, predictions: Predictions, threshold: float | None = None) -> Score:
-    if metric == "coco":
-        score = coco_ap(truth, predictions, threshold)
+    if metric in ("coco", "crowding"):
+        score = (coco_ap if metric == "coco" else crowding_ap)(truth, predictions, threshold)
     else:
         score = {"mpii-ap": mpii_ap, "pckh": pckh, "pck": pck}[metric](truth, predictions)
     lacking = np.array(truth.skeleton.names)[truth.known_joints & ~predictions.known_joints]

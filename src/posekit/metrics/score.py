@@ -9,7 +9,13 @@ import orjson
 from posekit.core.arrays import Array
 from posekit.core.skeleton import Skeleton
 
-TITLES = {"coco": "OKS AP", "mpii-ap": "MPII multi-person AP", "pckh": "PCKh@0.5", "pck": "PCK"}
+TITLES = {
+    "coco": "OKS AP",
+    "crowding": "OKS AP",
+    "mpii-ap": "MPII multi-person AP",
+    "pckh": "PCKh@0.5",
+    "pck": "PCK",
+}
 
 
 @dataclass(frozen=True)

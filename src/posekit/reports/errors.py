@@ -86,7 +86,7 @@ def _joint_rows(errors: Errors, score: Score) -> list[dict[str, Any]]:
         {
             "name": name,
             "score": 100 * np.nanmean(errors.similarity[:, joint])
-            if score.metric == "coco"
+            if score.metric in ("coco", "crowding")
             else values[name],
             **_summary(errors.verdicts[:, joint], errors.distances[:, joint]),
         }

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from posekit.metrics.body_parts import PARTS
+from posekit.metrics.crowding import CLASSES
 from posekit.metrics.score import Score
 from posekit.tables.plan import Result
 from posekit.tables.table import Cell, Number, Table
 
-DETAILS = (*PARTS, "AP50", "AP75", "APM", "APL", "AR")
+DETAILS = (*PARTS, "AP50", "AP75", "APM", "APL", "AR", *CLASSES)
 RUNS = "Runs"
 
 Cells = dict[str, Cell]
