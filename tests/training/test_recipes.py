@@ -54,3 +54,13 @@ def test_mixed_precision_trains_on_a_cpu(tmp_path, figures, tiny_ppn):
     mixed = ["steps=2", "optimizer.kind=adamw", "trainer.precision=bf16-mixed"]
     run = train(figures, [*tiny_ppn, *mixed], tmp_path)
     assert all(weight.isfinite().all() for weight in load_network(run.folder / "last.ckpt").parameters())
+
+
+def test_the_paper_s_ppn_recipe_does_not_diverge(tmp_path):
+    overrides = ["experiment=ppn_mpii_single", *QUICK, "steps=10", "schedule.decay=0", "logger.every=1"]
+    folder = train(
+        "figures", [*overrides, "threshold=0.3", "model.decoding.single_person=true"], tmp_path, "random"
+    ).folder
+    lines = (folder / "metrics.csv").read_text().splitlines()
+    losses = [float(line.rpartition(",")[2]) for line in lines if ",loss/total," in line]
+    assert len(losses) == 10 and max(losses) < 500
