@@ -116,4 +116,4 @@ class Dataset:
     mpii_release: Path | None = None
     """The release file that it was read from, whose order a submission to MPII must follow."""
     absent_test_groups: tuple[tuple[int, str], ...] = ()
-    """The place and photo of each of MPII's test groups that can't be predicted. A submission needs them too."""
+    """The place and photo of each MPII test group that can't be predicted. A submission lists them too."""
