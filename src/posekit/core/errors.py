@@ -1,4 +1,4 @@
-"""The one exception that means "the user can fix this"."""
+"""The exception for mistakes that the user can fix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +8,10 @@ class PosekitError(Exception):
     """A fault in the user's input. The message names the cause and the fix, and is shown alone."""
 
     def __init__(self, cause: str, fix: str = "") -> None:
-        """Give the `fix` apart where faults are listed, which groups them by it."""
+        """Pass `fix` separately if the error may appear in a list of faults, which groups them by fix."""
         super().__init__(cause, fix)
-        self.cause, self.fix = cause, fix
+        self.cause = cause
+        self.fix = fix
 
     def __str__(self) -> str:
         return f"{self.cause} {self.fix}" if self.fix else self.cause

@@ -13,13 +13,14 @@ DRAFT_MARK = ".partial"
 
 @contextmanager
 def replacing(target: Path, *, shared: bool = False) -> Iterator[Path]:
-    """Give a path to write to. If the block ends well, that file replaces `target` in one step.
+    """Yield the path of a draft to write. If the block raises no error, it replaces `target` atomically.
 
-    The draft keeps the target's suffix, by which libraries choose a format. Its name is always the
-    same, so the next write clears what a killed process left. That won't do for a `shared` target, which
-    several processes may write at once.
+    The draft keeps the target's suffix, by which libraries choose a format. Its name is always the same, so
+    the next write clears what a killed process left. Several processes may write a `shared` target at once,
+    so there the name includes the process id.
     """
-    draft = target.with_name(f".{target.stem}{DRAFT_MARK}{os.getpid() if shared else ''}{target.suffix}")
+    process = str(os.getpid()) if shared else ""
+    draft = target.with_name(f".{target.stem}{DRAFT_MARK}{process}{target.suffix}")
     with reporting_write_errors(target):
         try:
             yield draft
@@ -32,7 +33,7 @@ def replacing(target: Path, *, shared: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def reporting_write_errors(target: Path) -> Iterator[None]:
-    """Name the file in an error such as a full disk, which names none or only the draft."""
+    """Turn an OSError that names no file or only a draft, as on a full disk, into an error about `target`."""
     try:
         yield
     except OSError as error:
@@ -43,6 +44,7 @@ def reporting_write_errors(target: Path) -> Iterator[None]:
 
 
 def write_text(target: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically."""
     with replacing(target) as draft:
         draft.write_bytes(text.encode())
 

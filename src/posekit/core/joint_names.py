@@ -1,4 +1,4 @@
-"""Reads from joints' names which are the same joint, and which are each other's mirror image."""
+"""Works out from their names which joints are the same, and which are each other's mirror image."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,29 +17,34 @@ _SURELY_SIDE = (
 
 
 class _Sided(NamedTuple):
+    """A joint's name, taken apart into its side and the spelling key of the rest."""
+
     is_left: bool
     part: str
 
 
 def plain_name(name: str) -> str:
-    """Writes a name in snake case: leftEye, left-eye and "Left eye" all become left_eye."""
+    """Write a name in snake case: leftEye, left-eye and "Left eye" all become left_eye."""
     return "_".join(re.findall("[A-Z]?[a-z]+|[A-Z]+|[^A-Za-z_ -]+", name)).lower()
 
 
 def spelling_key(name: str) -> str:
-    """Drops case and separators, except between digits, so that all spellings of a name are equal."""
-    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s_-]+", "_", name.lower()))
+    """Drop case and separators, except between digits, so that all spellings of a name are equal."""
+    with_underscores = re.sub(r"[\s_-]+", "_", name.lower())
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", with_underscores)
 
 
 def positions_by_name(names: Sequence[str], others: Sequence[str]) -> list[int]:
-    """Gives each name's index in `others`, or -1. Another spelling serves where the same one is absent."""
-    exact, own = {name: index for index, name in enumerate(others)}, set(names)
-    respelled = {spelling_key(name): index for name, index in exact.items() if name not in own}
-    return [exact[name] if name in exact else respelled.pop(spelling_key(name), -1) for name in names]
+    """Give each name's index in `others`, or -1. Without an exact match, another spelling of it counts."""
+    exact = {name: index for index, name in enumerate(others)}
+    wanted = set(names)
+    unmatched = {spelling_key(name): index for name, index in exact.items() if name not in wanted}
+    # A match is popped, so that two spellings never get the same index.
+    return [exact[name] if name in exact else unmatched.pop(spelling_key(name), -1) for name in names]
 
 
 def pairs_from_names(names: Sequence[str]) -> tuple[tuple[int, int], ...]:
-    """Finds the (left, right) index pairs. The most alike names are paired first."""
+    """Find the flip pairs, as (left, right) indices. The most similar names are paired first."""
     unpaired = dict(enumerate(names))
     pairs = []
 
@@ -53,11 +58,15 @@ def pairs_from_names(names: Sequence[str]) -> tuple[tuple[int, int], ...]:
         for joint, name in list(unpaired.items()):
             for side in _MAYBE_LEFT.finditer(name):
                 other_side = "right" if len(side.group()) > 1 else "r"
-                pair(joint, joint_named.get(spelled(name[: side.start()] + other_side + name[side.end() :])))
+                mirrored = name[: side.start()] + other_side + name[side.end() :]
+                pair(joint, joint_named.get(spelled(mirrored)))
 
     pair_by_swapping_the_side(str.lower)
     # The two names may write their sides differently, as L_wrist and wristRight do.
-    joint_with = {sided: joint for joint, name in unpaired.items() if (sided := _stated_side(name))}
+    joint_with: dict[_Sided, int] = {}
+    for joint, name in unpaired.items():
+        if stated := _stated_side(name):
+            joint_with[stated] = joint
     for sided, joint in joint_with.items():
         if sided.is_left:
             pair(joint, joint_with.get(_Sided(False, sided.part)))
@@ -66,7 +75,7 @@ def pairs_from_names(names: Sequence[str]) -> tuple[tuple[int, int], ...]:
 
 
 def names_without_partner(names: Sequence[str], pairs: Iterable[Sequence[int]]) -> list[str]:
-    """Lists the names that state a side but are in none of the pairs."""
+    """List the names that say left or right but are in none of the flip pairs."""
     paired = {joint for pair in pairs for joint in pair}
     return [name for joint, name in enumerate(names) if joint not in paired and _stated_side(name)]
 

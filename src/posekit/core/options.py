@@ -43,10 +43,10 @@ def checked_options(kind: type[Options], values: Mapping[str, Any], section: str
     if unknown := [name for name in values if name not in known]:
         raise PosekitError(f"There is no setting {section}{unknown[0]}. Its section has {', '.join(known)}.")
     try:
-        # As JSON, where strictness lets a list be a tuple and 1 a float, but neither "1" nor true a number.
-        return _adapter(cast(Any, kind)).validate_json(
-            json.dumps(dict(values), default=_unwritable), strict=True
-        )
+        # For JSON, pydantic's strict mode takes a list as a tuple and 1 as a float,
+        # but still refuses "1" or true as a number.
+        as_json = json.dumps(dict(values), default=_plain_value)
+        return _adapter(cast(Any, kind)).validate_json(as_json, strict=True)
     except ValidationError as error:
         raise PosekitError(_complaint(error.errors(), values, section)) from error
 
@@ -61,9 +61,9 @@ def option_values(options: Any) -> dict[str, Any]:
 
 
 def changed_values(options: Any, unused: Collection[str] = ()) -> dict[str, Any]:
-    """Give the options that have an effect and differ from their defaults.
+    """Give the options that differ from their defaults, except the `unused` ones, which have no effect.
 
-    A run's identity holds these, so that an option which a later release adds orphans no run.
+    A run's identity holds only these, so that it stays the same when a later release adds an option.
     """
     values = option_values(options)
     for field in fields(options):
@@ -80,18 +80,22 @@ def _adapter(kind: Any) -> Any:
     return TypeAdapter(kind)
 
 
-def _unwritable(value: object) -> Any:
-    if hasattr(value, "tolist"):  # NumPy's numbers
+def _plain_value(value: object) -> Any:
+    """Convert a NumPy number or array for JSON, and refuse any other value that JSON can't hold."""
+    if hasattr(value, "tolist"):
         return value.tolist()
-    raise PosekitError(f"A setting is a number, a text or a list of them, and {value!r} is none.")
+    raise PosekitError(f"A setting must be a number, a text or a list of them, not {value!r}.")
 
 
 def _complaint(faults: list[Any], values: Mapping[str, Any], section: str) -> str:
-    if not faults[0]["loc"]:  # a rule of the class's own, between several options
+    """Reword pydantic's errors as one sentence about the first wrong option."""
+    if not faults[0]["loc"]:  # the class's own check failed, which relates several options
         return f"{section}{faults[0]['ctx']['error']}"
     key = faults[0]["loc"][0]
     if key not in values:
         return f"The setting {section}{key} is missing."
+    # pydantic says "Input should ...", once for each member of a union. For a tuple that is too short, it
+    # says "Field required" instead.
     rules = [
         fault["msg"].partition(" should ")[2] or "have more entries"
         for fault in faults

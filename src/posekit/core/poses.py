@@ -21,13 +21,13 @@ class Poses:
     xy: Array
     """(N, K, 2) in pixels, always finite."""
     confidence: Array
-    """(N, K), 0 for a lost joint."""
+    """(N, K), 0 for a joint that was not found."""
     score: Array
-    """(N,)."""
+    """(N,) the confidence in each person as a whole."""
     boxes: Array
     """(N, 4) as x1, y1, x2, y2."""
     track_ids: Array | None = None
-    """(N,), in video: from 1, or -1 for a flicker too brief to be a track."""
+    """(N,), only in video. Ids start at 1, and -1 marks a detection too brief to be a track."""
 
     def __post_init__(self) -> None:
         people, joints = len(self.score), len(self.skeleton)
@@ -62,28 +62,31 @@ class Poses:
         return poses_svg(self)
 
     def best(self, count: int | None) -> "Poses":
-        """Keep the `count` people of the highest scores, or all for None."""
+        """Keep the `count` people with the highest scores, or everyone if `count` is None."""
         if count is None or len(self) <= count:
             return self
         return self[np.argsort(-self.score, kind="stable")[:count]]
 
     def angle(self, first: str, vertex: str, last: str) -> Array:
-        """Give each person's angle at the joint `vertex`, in degrees from 0 to 180 for a straight limb.
+        """Give each person's angle at the joint `vertex`, (N,), in degrees. A straight limb has 180.
 
-        It is NaN where one of the three joints is lost, or lies on the vertex.
+        It is NaN where one of the three joints was not found, or where another lies on the vertex.
         """
         names = [str(name) for name in (first, vertex, last)]
         joints = [positions_by_name([name], self.skeleton.names)[0] for name in names]
         if -1 in joints:
             known = ", ".join(self.skeleton.names)
             raise PosekitError(f"There is no joint {names[joints.index(-1)]!r}. The joints are: {known}.")
+        # For complex numbers, the argument of a * conj(b) is the angle between a and b.
         points = self.xy[:, joints, 0] + 1j * self.xy[:, joints, 1]
-        turn = (points[:, 0] - points[:, 1]) * (points[:, 2] - points[:, 1]).conj()
+        to_first = points[:, 0] - points[:, 1]
+        to_last = points[:, 2] - points[:, 1]
+        turn = to_first * to_last.conj()
         known_angle = (self.confidence[:, joints] > 0).all(axis=1) & (turn != 0)
         return np.where(known_angle, np.abs(np.angle(turn, deg=True)), np.nan)
 
     def transformed(self, matrix: Array) -> "Poses":
-        """The same people in another picture's pixels; a mirror swaps left and right."""
+        """Map the poses into another picture with a 2x3 matrix. Mirroring swaps left and right joints."""
         joints = self.skeleton.flip_index if mirrors(matrix) else slice(None)
         return replace(
             self,

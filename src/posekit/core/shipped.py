@@ -4,6 +4,6 @@ from pathlib import Path
 
 
 def shipped_folder(name: str) -> Path:
-    """A wheel holds conf/ and experiments/ inside the package; a checkout has them at its root."""
+    """Find conf/ or experiments/. A wheel has them inside the package, and a checkout at its root."""
     package = Path(__file__).resolve().parents[1]
     return package / name if (package / name).is_dir() else package.parents[1] / name

@@ -14,27 +14,27 @@ from posekit.core.joint_names import names_without_partner, pairs_from_names, po
 
 MAX_JOINTS = 1000
 DEFAULT_SIGMA = 0.05
-"""Strict: between COCO's eyes (0.025) and its wrists (0.062)."""
+"""The OKS sigma where the labels give none. It is strict, between COCO's eyes (0.025) and wrists (0.062)."""
 ROOT = -1
-"""The parent of a joint that hangs directly from the person."""
+"""Stands in `parents` for a joint that is linked directly to the person, and not to another joint."""
 
 Pairs = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
 class Skeleton:
-    """Build one with `Skeleton.create`, which works out whatever is not given."""
+    """The joints' names, and how they relate. Build one with `Skeleton.create`, which fills in the rest."""
 
     names: tuple[str, ...]
     edges: Pairs
     flip_pairs: Pairs
-    """(left, right)."""
+    """The (left, right) indices of the joints that swap when a picture is mirrored."""
     can_mirror: bool
     """False when it is not known which joints swap, so that mirroring could teach wrong labels."""
     sigmas: tuple[float, ...]
-    """OKS tolerances, as COCO states them."""
+    """Each joint's OKS sigma, on COCO's scale."""
     parents: tuple[int, ...]
-    """The parse tree."""
+    """Each joint's parent, or ROOT, in the parse tree along which joints are grouped into people."""
 
     def __post_init__(self) -> None:
         count = len(self.names)
@@ -57,19 +57,29 @@ class Skeleton:
         sigmas: Sequence[float] | None = None,
         parents: Sequence[int] | None = None,
     ) -> "Skeleton":
-        """Indices are 0-based. Empty `flip_pairs` say that no joint swaps; None, that it is unknown."""
+        """Build a skeleton, working out what is not given. Indices are 0-based.
+
+        Empty `flip_pairs` say that no joint swaps sides. With None, they are read from the names.
+        """
         count = len(names)
         if not 1 <= count <= MAX_JOINTS:
             raise PosekitError(f"A skeleton has 1 to {MAX_JOINTS} keypoints, and this one has {count}.")
         links = _checked_pairs(edges, count, "edge")
         named = pairs_from_names(names)
-        pairs = named if flip_pairs is None else _checked_pairs(flip_pairs, count, "flip pair")
-        all_sides_paired = not names_without_partner(names, named)
+        if flip_pairs is None:
+            pairs = named
+            all_sides_paired = not names_without_partner(names, named)
+            can_mirror = all_sides_paired and (bool(named) or count == 1)
+        else:
+            given = _checked_pairs(flip_pairs, count, "flip pair")
+            # Put the left joint first, where the names tell which it is.
+            pairs = tuple((b, a) if (b, a) in named else (a, b) for a, b in given)
+            can_mirror = True
         return cls(
             names=tuple(names),
             edges=links,
-            flip_pairs=tuple(pair[::-1] if pair[::-1] in named else pair for pair in pairs),
-            can_mirror=flip_pairs is not None or (all_sides_paired and (bool(named) or count == 1)),
+            flip_pairs=pairs,
+            can_mirror=can_mirror,
             sigmas=(DEFAULT_SIGMA,) * count if sigmas is None else tuple(map(float, sigmas)),
             parents=_parse_tree(count, links) if parents is None else tuple(map(int, parents)),
         )
@@ -79,7 +89,7 @@ class Skeleton:
 
     @cached_property
     def flip_index(self) -> Array:
-        """Indexing the joints with this swaps left and right."""
+        """The permutation of the joints that swaps left and right, (K,)."""
         index = np.arange(len(self))
         for left, right in self.flip_pairs:
             index[left], index[right] = right, left
@@ -87,14 +97,14 @@ class Skeleton:
 
     @cached_property
     def parse_order(self) -> tuple[int, ...]:
-        """Lists the joints, each after its parent."""
+        """The joints in an order in which each comes after its parent."""
         order = [ROOT]
-        for reached in order:
+        for reached in order:  # the list grows as it is read, which makes a breadth-first search
             order.extend(joint for joint, parent in enumerate(self.parents) if parent == reached)
         return tuple(order[1:])
 
     def positions_in(self, other: "Skeleton") -> Array:
-        """Gives for each joint the index of the joint of that name in `other`, or -1."""
+        """Give for each joint the index of the joint of that name in `other`, or -1."""
         return np.array(positions_by_name(self.names, other.names))
 
     def to_dict(self) -> dict[str, Any]:
@@ -102,7 +112,7 @@ class Skeleton:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Skeleton":
-        """Restores a skeleton as it was stored, whatever its names would imply today."""
+        """Restore a skeleton as it was stored, even if its names would now imply other flip pairs."""
         skeleton = cls.create(
             stored["names"], stored["edges"], stored["flip_pairs"], stored["sigmas"], stored["parents"]
         )
@@ -111,6 +121,7 @@ class Skeleton:
 
 
 def _checked_pairs(pairs: Iterable[Sequence[int]], count: int, kind: str) -> Pairs:
+    """Check that each pair names two joints, and drop repeats and pairs of a joint with itself."""
     unique: dict[frozenset[int], tuple[int, int]] = {}
     for pair in pairs:
         if len(pair) != 2 or not all(0 <= joint < count for joint in pair):
@@ -121,18 +132,22 @@ def _checked_pairs(pairs: Iterable[Sequence[int]], count: int, kind: str) -> Pai
 
 
 def _parse_tree(count: int, edges: Pairs) -> tuple[int, ...]:
-    """Peels off the loose ends, layer by layer. What remains (cycles, centres) hangs from the root."""
+    """Give each joint's parent, by removing the graph's leaves layer by layer.
+
+    A leaf's parent is its one neighbour. The joints that remain, in cycles or at the centre, hang from ROOT.
+    """
     neighbours: list[set[int]] = [set() for _ in range(count)]
     for a, b in edges:
         neighbours[a].add(b)
         neighbours[b].add(a)
     parents = [ROOT] * count
     while True:
-        ends = {joint: min(near) for joint, near in enumerate(neighbours) if len(near) == 1}
-        ends = {joint: parent for joint, parent in ends.items() if parent not in ends}
-        if not ends:
+        leaves = {joint: min(near) for joint, near in enumerate(neighbours) if len(near) == 1}
+        # Two leaves that are joined only to each other are both a centre.
+        leaves = {joint: parent for joint, parent in leaves.items() if parent not in leaves}
+        if not leaves:
             return tuple(parents)
-        for joint, parent in ends.items():
+        for joint, parent in leaves.items():
             parents[joint] = parent
             neighbours[parent].remove(joint)
             neighbours[joint].clear()

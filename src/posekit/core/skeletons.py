@@ -1,8 +1,10 @@
-"""The benchmarks' skeletons. Joints that mean the same share a name, so that the sets mix."""
+"""The skeletons of COCO, MPII and LSP. A joint has the same name in each, so that the sets can be mixed."""
+
+from itertools import pairwise
 
 from posekit.core.skeleton import Skeleton
 
-# COCO's published tolerances; joints that it lacks take those of their nearest like.
+# COCO's published OKS sigmas. A joint that COCO lacks takes the sigma of the most similar one that it has.
 _SIGMAS = {
     "nose": 0.026, "eye": 0.025, "ear": 0.035, "shoulder": 0.079, "elbow": 0.072, "wrist": 0.062,
     "hip": 0.107, "knee": 0.087, "ankle": 0.089, "pelvis": 0.107, "thorax": 0.079, "neck": 0.079,
@@ -18,9 +20,11 @@ _LIMBS = (
 
 
 def _human(joints: str, *chains: str) -> Skeleton:
+    """Build a skeleton from names separated by spaces. A chain is a path of edges; the limbs are implied."""
     names = joints.split()
-    paths = [[names.index(name) for name in chain.split()] for chain in (*chains, *_LIMBS)]
-    edges = [(path[step], path[step + 1]) for path in paths for step in range(len(path) - 1)]
+    edges: list[tuple[int, int]] = []
+    for chain in (*chains, *_LIMBS):
+        edges += pairwise(names.index(name) for name in chain.split())
     sigmas = [_SIGMAS[name.removeprefix("left_").removeprefix("right_")] for name in names]
     return Skeleton.create(names, edges, sigmas=sigmas)
 

@@ -14,6 +14,8 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """All that is needed to rebuild a model and decode its output, apart from its weights."""
+
     method: str
     """The name of a built-in method, or the dotted name of a user's own."""
     backbone: str | None
@@ -24,17 +26,17 @@ class ModelSpec:
     """The fields of the method's decoding options."""
     skeleton: Skeleton
     size: Size
-    """A refiner's crop, or the square that a finder fits a photo into."""
+    """The input size: a refiner's crop, or the square that a finder fits a photo into."""
     threshold: float = 0.3
-    """The least score of a person that `predict` reports by default."""
+    """The lowest score at which `predict` reports a person by default."""
     fixed_size: bool = False
-    """The backbone takes no input but `size`, as with most vision transformers."""
+    """True if the backbone takes only inputs of `size`, as most vision transformers do."""
     training_data: list[str] = field(default_factory=list)
-    """The names of the data sets."""
+    """The names of the data sets that the model was trained on."""
     subject: str | None = None
     """What the labels call their subjects, such as "person" or "mouse"."""
     training_photos: str | None = field(default=None, repr=False)
-    """A short hash of each photo that the weights have learnt from; see `datasets.seen`."""
+    """A short hash of each photo that the model was trained on; see `datasets.seen`."""
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -42,7 +44,8 @@ class ModelSpec:
     @classmethod
     def from_json(cls, text: str) -> "ModelSpec":
         stored = json.loads(text)
-        if (version := stored.pop("format_version")) > FORMAT_VERSION:
+        version = stored.pop("format_version")
+        if version > FORMAT_VERSION:
             raise PosekitError(f"The model has format {version}, from a newer posekit. Upgrade posekit.")
         stored.update(skeleton=Skeleton.from_dict(stored["skeleton"]), size=tuple(stored["size"]))
         return cls(**stored)

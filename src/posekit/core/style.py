@@ -22,6 +22,12 @@ PALETTE: tuple[Colour, ...] = (
 INK: Colour = (24, 24, 32)
 UNTRACKED_GREY: Colour = (140, 140, 140)
 MIN_CONFIDENCE = 0.1
+"""By default, a joint with a lower confidence is not drawn."""
+
+_DIAGONAL_PER_LINE_WIDTH = 90
+"""A person's lines are this many times thinner than their box's diagonal is long."""
+_PALE_COLOUR_SHARE = 0.35
+_PALE_WHITE_SHARE = 1 - _PALE_COLOUR_SHARE
 
 
 class Strokes(NamedTuple):
@@ -29,9 +35,9 @@ class Strokes(NamedTuple):
 
     colour: Colour
     limbs: Array
-    """(L, 2, 2)."""
+    """(L, 2, 2): the x and y of both ends of each limb."""
     joints: Array
-    """(J, 2)."""
+    """(J, 2): the x and y of each joint."""
 
 
 class PersonStrokes(NamedTuple):
@@ -43,24 +49,33 @@ class PersonStrokes(NamedTuple):
 
 
 def figures(poses: "Poses", min_confidence: float, colour: Colour | None = None) -> Iterator[PersonStrokes]:
+    """Yield what to draw for each person, in `colour` or else in a colour for each person or track."""
     edges, left_edges, left_joints = _sides(poses.skeleton)
     numbers = np.arange(len(poses)) if poses.track_ids is None else poses.track_ids - 1
-    widths = np.hypot(*box_sizes(poses.boxes).T) / 90
+    widths = np.hypot(*box_sizes(poses.boxes).T) / _DIAGONAL_PER_LINE_WIDTH
     shown = (poses.confidence > 0) & (poses.confidence >= min_confidence)
     for xy, joints, number, width in zip(poses.xy, shown, numbers.tolist(), widths.tolist(), strict=True):
-        full = colour or (UNTRACKED_GREY if number < 0 else PALETTE[number % len(PALETTE)])
-        red, green, blue = (round(0.35 * channel + 0.65 * 255) for channel in full)
+        full = colour or _colour_of(number)
         limbs = joints[edges].all(axis=1)
         yield PersonStrokes(
             width,
             Strokes(full, xy[edges[limbs & ~left_edges]], xy[joints & ~left_joints]),
-            Strokes((red, green, blue), xy[edges[limbs & left_edges]], xy[joints & left_joints]),
+            Strokes(_paler(full), xy[edges[limbs & left_edges]], xy[joints & left_joints]),
         )
+
+
+def _colour_of(number: int) -> Colour:
+    return UNTRACKED_GREY if number < 0 else PALETTE[number % len(PALETTE)]
+
+
+def _paler(colour: Colour) -> Colour:
+    red, green, blue = (round(_PALE_COLOUR_SHARE * channel + _PALE_WHITE_SHARE * 255) for channel in colour)
+    return red, green, blue
 
 
 @lru_cache(maxsize=8)
 def _sides(skeleton: Skeleton) -> tuple[Array, Array, Array]:
-    """The edges, and which edges and joints are on the left."""
+    """Give the edges, (E, 2), and masks of the edges and of the joints that are on the left."""
     side = np.zeros(len(skeleton), int)
     for left, right in skeleton.flip_pairs:
         side[left], side[right] = -1, 1

@@ -1,4 +1,4 @@
-"""What a model's subjects are, as far as their name and their joints tell."""
+"""Works out what a model's subjects are (people, mice and so on) from their name and their joint names."""
 
 import re
 
@@ -19,6 +19,7 @@ _ANIMAL_JOINTS = re.compile(r"tail|paw|snout|hoof|wing|beak|whisker|antenna|hind
 
 
 def shows_people(spec: ModelSpec) -> bool:
+    """Say whether the model's subjects seem to be people, going by their name or else by their joints."""
     if spec.subject and _PEOPLE.search(plain_name(spec.subject).replace("_", " ")):
         return True
     joints = " ".join(spec.skeleton.names).lower()
@@ -26,29 +27,33 @@ def shows_people(spec: ModelSpec) -> bool:
 
 
 def can_refine(finder: ModelSpec, refiner: ModelSpec) -> bool:
-    """Say whether the refiner can have learnt the finder's subjects.
+    """Say whether the refiner may have been trained on the kind of subject that the finder detects.
 
-    A finder of people serves any refiner, since users give people joints of every name.
+    A finder of people is accepted with any refiner, since users name people's joints in all sorts of ways.
     """
-    if shows_people(finder) or (finder.subject is not None and finder.subject == refiner.subject):
+    same_subject = finder.subject is not None and finder.subject == refiner.subject
+    if shows_people(finder) or same_subject:
         return True
     shared = finder.skeleton.positions_in(refiner.skeleton) >= 0
     return bool(shared.any()) and not shows_people(refiner)
 
 
 def describe_subjects(spec: ModelSpec) -> str:
+    """Describe the model's subjects for a message."""
     if shows_people(spec):
         return "people"
     return f"{spec.subject or 'subjects'!r} with the joints {', '.join(spec.skeleton.names[:3])}"
 
 
 def subject_nouns(subject: str | None) -> tuple[str, str]:
-    """Give what to call one subject and several, as in ("mouse", "mice")."""
-    one = subject or "subject"
-    if one.lower() in _PLURALS:
-        return one, _PLURALS[one.lower()]
-    if not one.isalpha() or one.endswith("s"):
-        return one, f"{one} instances"
-    if re.search("[^aeiou]y$", one):
-        return one, f"{one[:-1]}ies"
-    return one, one + ("es" if one.endswith(("x", "ch", "sh")) else "s")
+    """Give the singular and the plural noun for a subject, as in ("mouse", "mice")."""
+    singular = subject or "subject"
+    if singular.lower() in _PLURALS:
+        return singular, _PLURALS[singular.lower()]
+    if not singular.isalpha() or singular.endswith("s"):
+        return singular, f"{singular} instances"
+    if re.search("[^aeiou]y$", singular):
+        return singular, f"{singular[:-1]}ies"
+    if singular.endswith(("x", "ch", "sh")):
+        return singular, f"{singular}es"
+    return singular, f"{singular}s"

@@ -10,26 +10,28 @@ if TYPE_CHECKING:
     from posekit.core.poses import Poses
 
 _SIDE = 360
+"""The longer side of the drawing in pixels, without its margin."""
+_MARGIN = 32
 
 
 def poses_svg(poses: "Poses") -> str:
-    """Each person is captioned with their score, and their track if they have one."""
+    """Draw the poses as SVG, each captioned with its score, and with its track id if it has one."""
     if not len(poses):
         return _document(90, 30, [_caption(45, 20, "nobody", "white")])
     points = np.concatenate([poses.xy[poses.confidence > 0], poses.boxes.reshape(-1, 2)])
-    low, extent = points.min(axis=0), np.ptp(points, axis=0)
-    zoom, margin = _SIDE / max(extent.max(), 1.0), 32
-    fitted = poses.transformed(np.column_stack([zoom * np.eye(2), margin - zoom * low]))
+    top_left = points.min(axis=0)
+    extent = np.ptp(points, axis=0)
+    zoom = _SIDE / max(extent.max(), 1.0)
+    fitted = poses.transformed(np.column_stack([zoom * np.eye(2), _MARGIN - zoom * top_left]))
     parts = []
     for person, figure in enumerate(figures(fitted, MIN_CONFIDENCE)):
         parts += [_strokes(side, max(1.0, figure.width)) for side in (figure.full, figure.pale)]
         left, top, right, _ = fitted.boxes[person]
-        track = (
-            "" if poses.track_ids is None or poses.track_ids[person] < 0 else f"#{poses.track_ids[person]} "
-        )
-        text = f"{track}{poses.score[person]:.2f}"
+        text = f"{poses.score[person]:.2f}"
+        if poses.track_ids is not None and poses.track_ids[person] >= 0:
+            text = f"#{poses.track_ids[person]} {text}"
         parts.append(_caption((left + right) / 2, top - 10, text, f"rgb{figure.full.colour}"))
-    width, height = zoom * extent + 2 * margin
+    width, height = zoom * extent + 2 * _MARGIN
     return _document(width, height, parts)
 
 
