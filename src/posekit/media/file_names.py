@@ -1,12 +1,13 @@
-"""How the files of a user's folder are sorted, and which of them are the system's own."""
+"""How to sort the files of a user's folder, and which of them to ignore."""
 
 import re
 
 
 def natural_order(name: str) -> list[str]:
-    """A sort key under which 2 comes before 10."""
+    """Give a sort key that compares numbers by value, so that 2 comes before 10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def is_clutter(name: str) -> bool:
+    """Say whether a file is hidden, or is the extra folder that macOS puts in archives."""
     return name.startswith(".") or name == "__MACOSX"

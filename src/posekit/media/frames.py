@@ -15,9 +15,11 @@ Key = TypeVar("Key")
 
 
 class Frame(NamedTuple):
+    """One picture of a video or a camera."""
+
     pixels: Pixels
     number: int
-    """From 0. A live source's dropped frames leave gaps."""
+    """Its position, counting from 0. Frames that a live source dropped leave gaps."""
     time: float
     """In seconds, and always later than the frame before."""
 
@@ -25,7 +27,10 @@ class Frame(NamedTuple):
 def read_each(
     read: Callable[[Key], Item], keys: Iterable[Key], threads: int, depth: int
 ) -> Generator[tuple[Key, Future[Item]]]:
-    """Each key in order, with its reading, while the next `depth` are under way."""
+    """Run `read` on the keys in a thread pool, and yield each key with its future, in order.
+
+    Up to `depth` further keys are being read while the caller works on one.
+    """
     with ThreadPoolExecutor(threads, "posekit-reader") as pool:
         reading: deque[tuple[Key, Future[Item]]] = deque()
         for key in keys:
@@ -36,7 +41,10 @@ def read_each(
 
 
 def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) -> Generator[Item]:
-    """Run `items` in a thread, at most `depth` ahead. It then waits, or drops the oldest."""
+    """Run a generator in a thread, at most `depth` items ahead of the caller.
+
+    When it is that far ahead it waits. With `drop_old` it drops the oldest item instead, for a live source.
+    """
     ready: deque[Item] = deque(maxlen=depth)
     changed = threading.Condition()
     failure: BaseException | None = None
@@ -81,11 +89,12 @@ def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) ->
 
 
 def interleaved(runs: Sequence[Generator[Item]], threads: int) -> Generator[Item]:
-    """Run so many generators at once, and yield their items as they come. Closing this closes them all."""
+    """Run generators, `threads` at a time, and yield their items as they come. Closing this closes all."""
     arrivals: Queue[Item | Future[None]] = Queue(threads)
     stopped = threading.Event()
 
     def drain(run: Generator[Item]) -> None:
+        """Queue a generator's items, and then a future that marks its end and holds any error."""
         ending: Future[None] = Future()
         try:
             with closing(run):
@@ -97,15 +106,20 @@ def interleaved(runs: Sequence[Generator[Item]], threads: int) -> Generator[Item
         arrivals.put(ending)
 
     with ThreadPoolExecutor(threads, "posekit-video") as pool:
-        running = len([pool.submit(drain, run) for run in runs])
+        for run in runs:
+            pool.submit(drain, run)
+        running = len(runs)
         try:
             while running:
-                if isinstance(arrival := arrivals.get(), Future):
+                arrival = arrivals.get()
+                if isinstance(arrival, Future):
                     running -= 1
-                    arrival.result()
+                    arrival.result()  # raises the generator's error, if it had one
                 else:
                     yield arrival
         finally:
             stopped.set()
+            # A thread may be blocked on the full queue, so keep emptying it until all have ended.
             while running:
-                running -= isinstance(arrivals.get(), Future)
+                if isinstance(arrivals.get(), Future):
+                    running -= 1

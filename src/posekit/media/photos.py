@@ -1,4 +1,4 @@
-"""Photos of any common kind, as upright RGB pixels."""
+"""Reads photos of any common format as upright RGB pixels. "Upright" means after the EXIF orientation."""
 
 import math
 import os
@@ -28,7 +28,7 @@ PHOTO_SUFFIXES = frozenset(
 )  # fmt: skip
 MAX_PIXELS = 160_000_000
 
-# Named, because Pillow would hand a PostScript file called photo.jpg to Ghostscript.
+# Only these are tried, because Pillow would hand a PostScript file called photo.jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _ORIENTATION_TAG = 0x0112
@@ -39,19 +39,25 @@ _JPEG_REDUCTIONS = {
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
 }
 _FLIP_CODES = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
+"""The `cv2.flip` code for each EXIF orientation that needs one, after any transposing."""
+FIRST_TRANSPOSED_ORIENTATION = 5
+"""From this EXIF orientation on, the stored pixels have width and height swapped."""
 
 
 class PhotoSize(NamedTuple):
-    """Of the upright photo."""
+    """The size of the upright photo, with its orientation."""
 
     width: int
     height: int
     orientation: int
-    """EXIF's 1 to 8. From 5 on, the stored pixels have width and height swapped."""
+    """The EXIF orientation, from 1 (stored upright) to 8."""
 
 
 def read_photo(path: PhotoPath, size: Size | None = None) -> Pixels:
-    """`size` shrinks the upright photo, which a JPEG's decoder can do most of at a part of the cost."""
+    """Read a photo as upright RGB pixels, (height, width, 3).
+
+    `size` shrinks it. That is faster than resizing afterwards, since a JPEG can be decoded at a reduced size.
+    """
     with _opened(path) as image:
         if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
             pixels = upright(_decode_jpeg(image, size), _orientation(image))
@@ -65,15 +71,18 @@ def read_photo(path: PhotoPath, size: Size | None = None) -> Pixels:
 
 
 def photo_size(path: PhotoPath) -> PhotoSize:
-    """Reads only the header."""
+    """Read a photo's upright size and its orientation from its header alone."""
     with _opened(path) as image:
         orientation = _orientation(image)
         # Pillow states a TIFF's upright size, and every other format's stored size.
-        width, height = image.size[::-1] if orientation >= 5 and image.format != "TIFF" else image.size
+        width, height = image.size
+        if orientation >= FIRST_TRANSPOSED_ORIENTATION and image.format != "TIFF":
+            width, height = height, width
         return PhotoSize(width, height, orientation)
 
 
 def as_pixels(photo: Photo) -> Pixels:
+    """Convert a path, a PIL image or a uint8 array to upright RGB pixels."""
     if isinstance(photo, str | os.PathLike):
         return read_photo(photo)
     if isinstance(photo, Image.Image):
@@ -93,7 +102,7 @@ def as_pixels(photo: Photo) -> Pixels:
 
 
 def write_photo(path: PhotoPath, pixels: Pixels) -> None:
-    """The suffix chooses the format."""
+    """Write RGB pixels in the format that the path's suffix names, creating its folder if need be."""
     path = Path(path)
     if not cv2.haveImageWriter(f"photo{path.suffix}"):
         raise PosekitError(f"Can't write a picture called {path.name}.", "End its name in .jpg or .png.")
@@ -105,6 +114,7 @@ def write_photo(path: PhotoPath, pixels: Pixels) -> None:
 
 
 def check_size(width: int, height: int, name: object) -> None:
+    """Refuse a picture that is empty or too large. The message calls it `name`."""
     if not 0 < width * height <= MAX_PIXELS:
         raise PosekitError(
             f"{name} is {width}x{height}, and posekit takes 1 to {MAX_PIXELS:,} pixels.", "Resize it."
@@ -112,15 +122,17 @@ def check_size(width: int, height: int, name: object) -> None:
 
 
 def upright(stored: Array, orientation: int) -> Pixels:
-    """Apply an EXIF orientation."""
-    if orientation >= 5:
+    """Turn stored pixels upright by applying their EXIF orientation."""
+    if orientation >= FIRST_TRANSPOSED_ORIENTATION:
         stored = cv2.transpose(stored)
-    return cv2.flip(stored, _FLIP_CODES[orientation]) if orientation in _FLIP_CODES else stored  # type: ignore[return-value]
+    if orientation in _FLIP_CODES:
+        stored = cv2.flip(stored, _FLIP_CODES[orientation])
+    return stored
 
 
 @contextmanager
 def _opened(path: PhotoPath) -> Iterator[ImageFile]:
-    """Whatever goes wrong with the file, here or while it is decoded, becomes one clear error."""
+    """Open a photo. Any failure, here or while the block decodes it, becomes a PosekitError."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123  (making a Path shows in the loader's profile)
             heic = file.read(12)[4:] in _HEIC_BRANDS
@@ -144,14 +156,20 @@ def _opened(path: PhotoPath) -> Iterator[ImageFile]:
         raise PosekitError(f"Can't read the photo {path}: {cause}.", "Replace it with a good copy.") from None
 
 
-def _decode_jpeg(image: ImageFile, least: Size | None) -> Array:
-    """The same pixels as Pillow's in 60% of the time, since nothing is repacked or copied."""
+def _decode_jpeg(image: ImageFile, min_size: Size | None) -> Array:
+    """Decode a JPEG with OpenCV, reduced by the largest factor that keeps it at least `min_size`.
+
+    This gives the same pixels as Pillow in 60% of the time, since nothing is repacked or copied.
+    """
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    for factor, flag in _JPEG_REDUCTIONS.items():
-        # Only whole blocks: a part of one at the edge would stretch the picture away from its labels.
-        if least and max(image.size) >= factor * max(least) and math.gcd(*image.size) % factor == 0:
-            flags |= flag
-            break
+    if min_size:
+        for factor, flag in _JPEG_REDUCTIONS.items():
+            stays_large_enough = max(image.size) >= factor * max(min_size)
+            # A remainder at the edge would stretch the picture away from its labels.
+            divides_both_sides = math.gcd(*image.size) % factor == 0
+            if stays_large_enough and divides_both_sides:
+                flags |= flag
+                break
     return _decode(image, flags)
 
 
@@ -165,6 +183,7 @@ def _decode(image: ImageFile, flags: int) -> Array:
 
 
 def _heic_formats(path: PhotoPath) -> tuple[str, ...]:
+    """Enable Pillow's optional HEIC plug-in, and give the formats to try."""
     try:
         from pillow_heif import register_heif_opener
     except ImportError:
@@ -192,7 +211,10 @@ def _pixels_of(image: Image.Image) -> Pixels:
 
 
 def _deep_colour(image: ImageFile) -> Array | None:
-    """Decode a colour picture of 16 bits a channel, of which Pillow would keep only the upper 8."""
+    """Decode a colour picture of 16 bits a channel, or give None for any other.
+
+    Pillow would keep only the upper 8 bits.
+    """
     deep = any(";16" in str(tile.args) or "65535" in str(tile.args) for tile in image.tile)
     if not deep or image.mode not in ("RGB", "RGBA"):
         return None
@@ -200,9 +222,8 @@ def _deep_colour(image: ImageFile) -> Array | None:
     if stored.dtype == np.uint8:
         return None
     # OpenCV turns a TIFF upright whatever it is told.
-    return upright(
-        eight_bits(stored, white_level(stored)), 1 if image.format == "TIFF" else _orientation(image)
-    )
+    orientation = 1 if image.format == "TIFF" else _orientation(image)
+    return upright(eight_bits(stored, white_level(stored)), orientation)
 
 
 def _three_channels(pixels: Array) -> Pixels:

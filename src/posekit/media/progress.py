@@ -10,6 +10,6 @@ Item = TypeVar("Item")
 
 
 def with_progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    """On standard error, and only where that is a terminal."""
+    """Iterate over `items` with a progress bar on standard error, if that is a terminal."""
     console = Console(stderr=True)
     return track(items, description, total, console=console, transient=True, disable=not console.is_terminal)

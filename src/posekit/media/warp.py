@@ -1,5 +1,7 @@
 """Resampling pictures, in the pixel convention of `core.geometry`."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -11,18 +13,27 @@ PADDING = (124, 116, 104)
 
 
 def warp(image: Pixels, matrix: Array, size: Size, out: Array | None = None) -> Array:
+    """Apply a 2x3 matrix to a picture, giving one of `size`. What lies outside is filled with PADDING."""
     return cv2.warpAffine(image, matrix, size, out, flags=cv2.INTER_LINEAR, borderValue=PADDING)
 
 
 def letterbox_sizes(image: Pixels, side: int, multiple: int) -> tuple[Size, Size]:
-    """Give the size with a longer side of `side`, and that size rounded up to a multiple."""
+    """Give the sizes that `letterbox` produces: after resizing, and after padding."""
     zoom = side / max(image.shape[:2])
-    width, height = max(1, round(image.shape[1] * zoom)), max(1, round(image.shape[0] * zoom))
-    return (width, height), (width + -width % multiple, height + -height % multiple)
+    width = max(1, round(image.shape[1] * zoom))
+    height = max(1, round(image.shape[0] * zoom))
+    return (width, height), (_round_up(width, multiple), _round_up(height, multiple))
+
+
+def _round_up(length: int, multiple: int) -> int:
+    return math.ceil(length / multiple) * multiple
 
 
 def letterbox(image: Pixels, side: int, multiple: int) -> tuple[Array, Array]:
-    """Resize to a longer side of `side`, and pad right and below to a multiple. Also gives the matrix."""
+    """Resize a picture to a longer side of `side`, and pad it on the right and below to a `multiple`.
+
+    Returns the new picture, and the matrix that maps the original's pixels to it.
+    """
     height, width = image.shape[:2]
     size, padded = letterbox_sizes(image, side, multiple)
     fitted: Array = image if size == (width, height) else cv2.resize(image, size)
