@@ -79,7 +79,7 @@ def test_training_leaves_out_photos_that_are_scored(tmp_path, labels):
     labels.splits["train"][1].name, labels.splits["val"][0].name = "cat_jpg.rf.aa.jpg", "cat_jpg.rf.bb.jpg"
     dataset = ready_for_training(load_dataset(labels.roboflow_coco(tmp_path)))
     assert [split.photo_ids.tolist() for split in dataset.splits.values()] == [[1, 3, 4], [5, 6]]
-    assert "Left out 1 train photos that are also in val." in dataset.notes
+    assert "Left out 1 train photo that is also in val." in dataset.notes
 
 
 def test_a_sole_split_is_trained_on_whatever_its_name(reference_data):

@@ -162,7 +162,7 @@ def test_all_bad_annotations_are_listed_with_their_places(tmp_path, make_labels,
         document["images"].append({"id": 1, "file_name": "2.jpg"})
 
     message = refusal(make_labels(counts=[3]).coco(tmp_path, spoil))
-    assert "annotations[0]: It has 11 keypoint values, and 4 keypoints need 12" in message
+    assert "annotations[0]: It has 11 keypoint values, and needs 12 for 4 keypoints" in message
     assert "annotations[1]: No photo has its image_id 404" in message
     assert "images[3]: The id 1 belongs to another photo" in message
 
@@ -276,7 +276,7 @@ def test_a_models_labels(tmp_path, make_labels):
     assert train.photo_ids.tolist() == [1, 3, 4, 5, 6, 7, 8]
     assert (train.unsure.tolist(), dataset.splits["val"].unsure) == ([[False, False, True, False]], None)
     assert "A model made the labels" in dataset.notes[0]
-    assert "Left out 1 train photos that nobody labelled." in dataset.notes
+    assert "Left out 1 train photo that nobody labelled." in dataset.notes
 
 
 @pytest.mark.parametrize("unsure", [[4], [-1], [True], "0"])

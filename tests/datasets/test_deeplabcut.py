@@ -64,7 +64,7 @@ def test_rows_without_labels_or_with_a_bad_cell_are_left_out(tmp_path, one_anima
     del one_animal.splits["train"][2:]
     notes = one_animal.assert_read_from(tmp_path, boxes=False).notes
     assert "line 7: '#REF!' is not a number. The photo is left out." in notes[0]
-    assert "Left out 1 train photos that nobody labelled." in notes
+    assert "Left out 1 train photo that nobody labelled." in notes
 
 
 def test_the_config_chooses_the_scorer_and_the_body_parts(tmp_path, one_animal):

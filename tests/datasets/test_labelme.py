@@ -42,7 +42,7 @@ def test_deep_folders_and_photos_without_a_file(tmp_path, make_labels):
     (tmp_path / "README.md").touch()
     next(tmp_path.rglob("4.json")).unlink()
     del labels.splits["train"][3]
-    assert "Left out 1 train photos that nobody labelled." in labels.assert_read_from(tmp_path).notes
+    assert "Left out 1 train photo that nobody labelled." in labels.assert_read_from(tmp_path).notes
 
 
 def test_a_namesake_of_another_session_never_stands_in(tmp_path, make_labels, refusal):

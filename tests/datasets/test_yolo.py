@@ -127,7 +127,7 @@ def test_labelled_photos_of_no_split_are_used_or_named(tmp_path, make_labels, ph
     file = labels.yolo(tmp_path, photos=photos) / "data.yaml"
     assert len(load_dataset(tmp_path).splits["train"]) == 6
     file.write_text(file.read_text().replace("batch2: ", "# "))
-    assert "2 label files there belong to no photo of any split" in notes(tmp_path)
+    assert "2 label files there with no photo in any split" in notes(tmp_path)
     file.unlink()
     assert len(load_dataset(tmp_path).splits["train"]) == 6
 

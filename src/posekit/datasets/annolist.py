@@ -20,15 +20,15 @@ class AnnolistEntry:
     """The P people of one photo or group, in posekit's 0-based pixels. What a file omits is NaN."""
 
     name: str
-    """The photo's; empty where the file names none."""
+    """The photo's file name, or empty where the file gives none."""
     xy: Array
     """(P, 16, 2), 0 where a joint is absent."""
     visibility: Array
     """(P, 16): 0 absent, 1 occluded, 2 visible."""
     scores: Array
-    """(P, 16)."""
+    """(P, 16) each joint's confidence, in a file of predictions."""
     head_boxes: Array
-    """(P, 4)."""
+    """(P, 4) as x1, y1, x2, y2."""
     centres: Array
     """(P, 2), from `objpos`."""
     scales: Array
@@ -36,7 +36,7 @@ class AnnolistEntry:
 
     @property
     def head_sizes(self) -> Array:
-        """(P,) PCKh's length."""
+        """(P,) the length that PCKh divides by: from the head box, or without one from the scale."""
         diagonals = np.linalg.norm(self.head_boxes[:, 2:] - self.head_boxes[:, :2], axis=1)
         return np.where(diagonals > 0, HEAD_SIZE_PER_DIAGONAL * diagonals, HEAD_SIZE_PER_SCALE * self.scales)
 
@@ -65,15 +65,17 @@ def _field_names(struct: Any) -> tuple[str, ...]:
 
 
 def _number(struct: Any, *names: str) -> float:
-    """Returns a float, since head boxes are stored unsigned, and `is_visible` may be a character."""
+    """Reads one field as a float, or NaN. Head boxes are stored unsigned, and `is_visible` may be text."""
     values = members(struct, *names)
     return float(values[0]) if len(values) else np.nan
 
 
 def _entry(entry: np.void) -> AnnolistEntry:
     people = members(entry, "annorect")
-    people = people if _field_names(people) else people[:0]
-    xy, scores = np.zeros((len(people), len(MPII), 2)), np.full((len(people), len(MPII)), np.nan)
+    if not _field_names(people):
+        people = people[:0]
+    xy = np.zeros((len(people), len(MPII), 2))
+    scores = np.full((len(people), len(MPII)), np.nan)
     visibility = np.zeros(scores.shape, np.uint8)
     for index, person in enumerate(people):
         for point in members(person, "annopoints", "point"):

@@ -49,7 +49,9 @@ def make_dataset(
         if photos is None:
             continue
         if not isinstance(photos, Mapping) or not all(isinstance(path, str | os.PathLike) for path in photos):
-            raise PosekitError(f"`{split}` is no dict of photos.", "Map each photo's path to its keypoints.")
+            raise PosekitError(
+                f"`{split}` is not a dict of photos.", "Map each photo's path to its keypoints."
+            )
         for path, labels in photos.items():
             file = Path(path).expanduser().absolute()
             with reading.noting_faults(file):
@@ -64,6 +66,7 @@ def make_dataset(
 
 
 def _checked(labels: Any, joints: int) -> tuple[Array, Array]:
+    """Checks one photo's labels, and gives its keypoints, (N, K, 3), and boxes, (N, 4), or zeros."""
     has_boxes = isinstance(labels, tuple) and len(labels) == 2
     keypoints = np.asarray(labels[0] if has_boxes else labels, np.float64)
     if not keypoints.size:
@@ -78,7 +81,7 @@ def _checked(labels: Any, joints: int) -> tuple[Array, Array]:
         boxes = boxes.reshape(0, 4)
     if boxes.shape != (len(keypoints), 4):
         raise PosekitError(
-            f"Its boxes have the shape {boxes.shape}.", f"Give ({len(keypoints)}, 4), one a subject."
+            f"Its boxes have the shape {boxes.shape}.", f"Give ({len(keypoints)}, 4), one for each subject."
         )
     if (boxes[:, 2:] < boxes[:, :2]).any():
         raise PosekitError("A box ends before it starts.", "Give x1, y1, x2, y2, not a width and a height.")

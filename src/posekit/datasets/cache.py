@@ -14,7 +14,7 @@ from posekit.core.errors import PosekitError
 from posekit.core.files import replacing
 
 WORTH_KEEPING = 50
-"""Fewer photos than this are read again in a moment."""
+"""Results are cached only for at least this many photos, since fewer are read again in a moment."""
 
 
 def cache_folder() -> Path:
@@ -22,16 +22,18 @@ def cache_folder() -> Path:
 
 
 def remembered(measure: Callable[[Sequence[str]], Array], files: Sequence[str]) -> Array:
-    """`measure(files)`, which opens every file, worked out again only when one of them has changed."""
+    """Returns `measure(files)`, from the cache unless one of the files has changed since.
+
+    It is for a `measure` that opens every file. The function's name is part of the cache key.
+    """
     if len(files) < WORTH_KEEPING:
         return measure(files)
     key = hashlib.sha256(measure.__name__.encode())
     for file in files:
         with suppress(OSError):
             status = os.stat(file)  # noqa: PTH116  (a Path for each would cost more than the call)
-            key.update(
-                b"%b %d %d\0" % (os.fsencode(file), status.st_size, status.st_ctime_ns + status.st_mtime_ns)
-            )
+            changed = status.st_ctime_ns + status.st_mtime_ns
+            key.update(b"%b %d %d\0" % (os.fsencode(file), status.st_size, changed))
     kept = cache_folder() / "photos" / f"{key.hexdigest()}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.load(kept)

@@ -13,6 +13,7 @@ from posekit.core.arrays import Array
 from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import bounding_boxes, box_sizes
+from posekit.core.words import counted
 from posekit.datasets.cache import cache_folder
 from posekit.datasets.clips import CVAT_FRAME
 from posekit.datasets.dataset import Dataset, Split
@@ -24,15 +25,21 @@ from posekit.media.photos import read_photo
 from posekit.media.progress import with_progress
 
 _FAR_OUTSIDE = 0.5
-"""In photo sizes. Labellers do place a hidden foot a little below the picture."""
+"""A keypoint this many photo sizes outside is a mistake. A hidden foot may be a little below the photo."""
 _USUAL_SHARE_OUTSIDE_BOX = 1 / 3
 """Boxes often outline only what is visible, so that some hidden points lie outside them."""
 _LONGEST_STILL = 10
-"""In frames. Nobody clicks the very same positions so often."""
+"""Poses that repeat exactly for this many frames were copied, since nobody clicks so precisely."""
+_BOX_MARGIN = 0.1
+"""A keypoint within this many box sizes of its box counts as inside."""
+_LARGEST_RELATIVE_COORDINATE = 1.5
+"""If no coordinate is above this, they are shares of the photo's size and not pixels."""
+_VAL_SHARE = 0.1
+"""A usual share of photos to validate on, for trying whether any can be set aside."""
 
 
 def find_faults(dataset: Dataset) -> list[Fault]:
-    """Lists the faults beyond those that reading finds."""
+    """Lists the faults that reading does not find, such as damaged photos and leaks between splits."""
     faults = []
     for split in dataset.splits.values():
         faults += [*_undecodable(split), *_misplaced(split), *_misplaced_boxes(split), *_frozen_poses(split)]
@@ -53,23 +60,32 @@ def ready_for_training(dataset: Dataset) -> Dataset:
 
 
 def _without_leaks(dataset: Dataset) -> tuple[dict[str, Split], list[str]]:
+    """Removes the photos that train shares with another split. Returns the splits, and notes of that."""
     if len(dataset.splits) == 1:
         return {"train": next(iter(dataset.splits.values()))}, []
-    splits, notes = dict(dataset.splits), []
+    splits = dict(dataset.splits)
+    notes = []
     groups = _copy_groups(dataset)
     for name in [name for name in splits if name != "train"]:
         leaked = np.isin(groups["train"], groups[name])
         # A benchmark's scored photos stay as they are, unless that would cost most of the training photos.
-        loser, winner = ("train", name) if leaked.mean() <= 0.5 else (name, "train")
-        if (shared := np.isin(groups[loser], groups[winner])).any():
-            splits[loser], groups[loser] = select_photos(splits[loser], ~shared), groups[loser][~shared]
-            notes.append(f"Left out {shared.sum()} {loser} photos that are also in {winner}.")
+        trimmed, intact = ("train", name) if leaked.mean() <= 0.5 else (name, "train")
+        shared = np.isin(groups[trimmed], groups[intact])
+        if shared.any():
+            splits[trimmed] = select_photos(splits[trimmed], ~shared)
+            groups[trimmed] = groups[trimmed][~shared]
+            count = int(shared.sum())
+            photos = counted(count, f"{trimmed} photo")
+            verb = "is" if count == 1 else "are"
+            notes.append(f"Left out {photos} that {verb} also in {intact}.")
     return {name: split for name, split in splits.items() if name == "train" or split.posed.any()}, notes
 
 
 def _copy_groups(dataset: Dataset) -> dict[str, Array]:
+    """Numbers each split's photos so that copies share a number, even across splits."""
+    numbers = copies(*dataset.splits.values())
     ends = np.cumsum([len(split) for split in dataset.splits.values()])
-    return dict(zip(dataset.splits, np.split(copies(*dataset.splits.values()), ends[:-1]), strict=True))
+    return dict(zip(dataset.splits, np.split(numbers, ends[:-1]), strict=True))
 
 
 def _shared_photos(dataset: Dataset) -> Iterator[Fault]:
@@ -97,20 +113,27 @@ def _untrainable(dataset: Dataset) -> Iterator[Fault]:
     if not train.posed.any():
         yield Fault(where, "No training photo has labelled keypoints.", "Label some, and export them again.")
         return
-    if len(splits) == 1 and not len(set_aside(train, 0.1)[1]):
-        yield Fault(where, "It has too few different photos to validate on any.", "Label more.", "warning")
-    never = np.array(train.skeleton.names)[~train.visibility[train.posed].any(axis=0)]
+    if len(splits) == 1:
+        _, val = set_aside(train, _VAL_SHARE)
+        if not len(val):
+            cause = "It has too few different photos to validate on any."
+            yield Fault(where, cause, "Label more.", "warning")
+    ever_labelled = train.visibility[train.posed].any(axis=0)
+    never = np.array(train.skeleton.names)[~ever_labelled]
     if len(never):
         cause = f"No training photo labels {', '.join(never)}, so a model can't learn them."
         yield Fault(where, cause, "Label them, or remove them from the skeleton.", "warning")
 
 
 def _misplaced(split: Split) -> Iterator[Fault]:
-    owner, posed = split.photo_of_person, split.posed
+    """Finds keypoints that are not in pixels, far outside their photo, or all outside their box."""
+    owner = split.photo_of_person
+    posed = split.posed
     if not posed.any():
         return
-    extents, sizes = bounding_boxes(split.xy, split.visibility > 0), split.sizes[owner]
-    if extents[posed].max() <= 1.5 and sizes.min() > 2:
+    extents = bounding_boxes(split.xy, split.visibility > 0)
+    sizes = split.sizes[owner]
+    if extents[posed].max() <= _LARGEST_RELATIVE_COORDINATE and sizes.min() > 2:
         yield Fault(
             str(Path(split.files[0]).parent),
             "All keypoints lie in the top-left pixel, as if divided by the photo's size.",
@@ -134,8 +157,9 @@ def _misplaced(split: Split) -> Iterator[Fault]:
 
 def _misplaced_boxes(split: Split) -> Iterator[Fault]:
     labelled = (split.visibility > 0) & split.posed[:, None]
-    margins = 0.1 * box_sizes(split.boxes)
-    low, high = split.boxes[:, :2] - margins, split.boxes[:, 2:] + margins
+    margins = _BOX_MARGIN * box_sizes(split.boxes)
+    low = split.boxes[:, :2] - margins
+    high = split.boxes[:, 2:] + margins
     outside = labelled & ((split.xy < low[:, None]) | (split.xy > high[:, None])).any(axis=-1)
     if outside.sum() > _USUAL_SHARE_OUTSIDE_BOX * labelled.sum():
         yield Fault(
@@ -148,7 +172,8 @@ def _misplaced_boxes(split: Split) -> Iterator[Fault]:
 
 def _frozen_poses(split: Split) -> Iterator[Fault]:
     """Finds a CVAT track that was never ended, in the exports that don't tell which frames are keyframes."""
-    previous, repeats = b"", 0
+    previous = b""
+    repeats = 0
     for photo, file in enumerate(split.files.tolist()):
         poses = split.xy[split.people(photo)].tobytes() if CVAT_FRAME.search(file) else b""
         repeats = repeats + 1 if poses and poses == previous else 0
@@ -159,6 +184,7 @@ def _frozen_poses(split: Split) -> Iterator[Fault]:
 
 
 def _undecodable(split: Split) -> list[Fault]:
+    """Lists the photos that can't be decoded. The cache remembers a split that had none."""
     passed = cache_folder() / "checked" / fingerprint(split)
     if passed.exists():
         return []

@@ -6,14 +6,23 @@ from posekit.core.arrays import Array
 from posekit.core.geometry import bounding_boxes, box_sizes
 
 MAX_COORDINATE = 1e6
+"""A label that is further than this many pixels from the origin is a mistake."""
 BODY_MARGIN = 0.08
 """How far a body reaches beyond its joints, as a share of their longer extent."""
 LONE_POINT_SIDE = 32.0
+"""The side, in pixels, of the box of a subject that has a single point and no box."""
 MIN_CONFIDENCE = 0.5
 """Where a model's confidence stands in place of a visibility, a point below this is not a label."""
 
-# A row holds the entry of its photo, the box, area and crowd flag, then x, y and visibility of each joint.
-ENTRY, BOX, AREA, CROWD, JOINTS = 0, slice(1, 5), 5, 6, 7
+# The table's columns.
+ENTRY = 0
+"""The builder's number for the photo's entry."""
+BOX = slice(1, 5)
+"""x1, y1, x2, y2."""
+AREA = 5
+CROWD = 6
+JOINTS = 7
+"""From here on come x, y and visibility of each joint."""
 
 
 def points_of(rows: Array) -> Array:
@@ -22,6 +31,7 @@ def points_of(rows: Array) -> Array:
 
 
 def is_posed(rows: Array) -> Array:
+    """Marks the rows that have a labelled joint."""
     visibility: Array = rows[:, JOINTS + 2 :: 3]
     return visibility.max(axis=1) > 0
 
@@ -50,6 +60,7 @@ def clear_unlabelled(rows: Array) -> None:
 
 
 def is_absurd(rows: Array) -> Array:
+    """Marks the rows with a coordinate beyond MAX_COORDINATE."""
     absurd = np.zeros(len(rows), bool)
     for values in (rows[:, BOX], rows[:, JOINTS:]):
         absurd |= (values.max(axis=1) > MAX_COORDINATE) | (values.min(axis=1) < -MAX_COORDINATE)
@@ -57,7 +68,9 @@ def is_absurd(rows: Array) -> Array:
 
 
 def has_box(rows: Array) -> Array:
-    return (rows[:, 1:3] != rows[:, 3:5]).all(axis=1)
+    """Marks the rows whose box has both a width and a height."""
+    boxes = rows[:, BOX]
+    return (boxes[:, :2] != boxes[:, 2:]).all(axis=1)
 
 
 def is_repeat(rows: Array, photo_of_row: Array) -> Array:
@@ -67,7 +80,8 @@ def is_repeat(rows: Array, photo_of_row: Array) -> Array:
     current = None
     for row, photo in enumerate(photo_of_row.tolist()):
         if photo != current:
-            seen, current = set(), photo
+            seen = set()
+            current = photo
         labels = rows[row, BOX.start :].tobytes()
         repeats[row] = labels in seen
         seen.add(labels)
@@ -75,36 +89,45 @@ def is_repeat(rows: Array, photo_of_row: Array) -> Array:
 
 
 def join_loose_boxes(rows: Array, photo_of_row: Array) -> Array:
-    """Gives a subject without a box the one box without points around it, and marks those boxes' rows.
+    """Gives each subject that lacks a box the one loose box around it, and marks those boxes' rows.
 
-    Left apart, the box would be a region to ignore, on top of the very subject that it outlines.
+    A loose box is a row without points. Left apart, it would be a region to ignore, on top of the very
+    subject that it outlines. The rows are sorted by photo.
     """
-    points, posed = points_of(rows), is_posed(rows)
+    points = points_of(rows)
+    posed = is_posed(rows)
     joined = np.zeros(len(rows), bool)
     is_loose_box = ~posed & ~(rows[:, CROWD] > 0)
-    near_one = np.flatnonzero(posed & np.isin(photo_of_row, photo_of_row[is_loose_box]))
-    tight = bounding_boxes(points[near_one, :, :2], points[near_one, :, 2] > 0)
-    lacks_box = _says_nothing(rows[near_one, BOX], tight, 1e-4)
-    for row, extent in zip(near_one[lacks_box], tight[lacks_box], strict=True):
-        others = np.arange(*np.searchsorted(photo_of_row, [photo_of_row[row], photo_of_row[row] + 1]))
+    candidates = np.flatnonzero(posed & np.isin(photo_of_row, photo_of_row[is_loose_box]))
+    tight = bounding_boxes(points[candidates, :, :2], points[candidates, :, 2] > 0)
+    lacks_box = _is_empty_or_tight(rows[candidates, BOX], tight, tolerance=1e-4)
+    for row, extent in zip(candidates[lacks_box], tight[lacks_box], strict=True):
+        photo = photo_of_row[row]
+        start, end = np.searchsorted(photo_of_row, [photo, photo + 1])
+        others = np.arange(start, end)
         boxes = rows[others, BOX]
         surrounds = (boxes[:, :2] <= extent[:2]).all(axis=1) & (boxes[:, 2:] >= extent[2:]).all(axis=1)
         around = others[surrounds & is_loose_box[others] & ~joined[others]]
         if len(around) == 1:
-            rows[row, BOX], rows[row, AREA] = rows[around[0], BOX], rows[around[0], AREA]
+            rows[row, BOX] = rows[around[0], BOX]
+            rows[row, AREA] = rows[around[0], AREA]
             joined[around] = True
     return joined
 
 
 def subject_boxes(xy: Array, labelled: Array, given: Array) -> Array:
-    """Grows a box from the joints wherever the given one says nothing of the body."""
+    """Gives each subject's box, (P, 4). A given one that is empty or only hugs the joints is replaced.
+
+    The new box is that of the joints with a margin, since a body reaches beyond its joints.
+    """
     tight = bounding_boxes(np.asfortranarray(xy), np.asfortranarray(labelled))  # faster along subjects
     extent = box_sizes(tight).max(axis=1, keepdims=True)
-    grown = tight + np.where(extent > 0, BODY_MARGIN * extent, LONE_POINT_SIDE / 2) * [-1, -1, 1, 1]
-    replaced = _says_nothing(given, tight, 0.02) & labelled.any(axis=1)
+    margin = np.where(extent > 0, BODY_MARGIN * extent, LONE_POINT_SIDE / 2)
+    grown = tight + margin * [-1, -1, 1, 1]
+    replaced = _is_empty_or_tight(given, tight, tolerance=0.02) & labelled.any(axis=1)
     return np.where(replaced[:, None], grown, given)
 
 
-def _says_nothing(boxes: Array, tight: Array, tolerance: float) -> Array:
-    """Marks the boxes that are empty, or that only hug the points."""
+def _is_empty_or_tight(boxes: Array, tight: Array, tolerance: float) -> Array:
+    """Marks the boxes that are empty, or within `tolerance` of the `tight` box around their points."""
     return (box_sizes(boxes) <= 0).any(axis=1) | (np.abs(boxes - tight) < tolerance).all(axis=1)

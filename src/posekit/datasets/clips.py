@@ -17,10 +17,15 @@ UPLOAD_PREFIX = re.compile(r"^([0-9a-f]{8}|[0-9a-f]{32})-")
 _NUMBER = re.compile(r"(\d{1,18})")
 _CAMERA = re.compile(r"(cam|camera|view)[ _-]?\d{1,2}(?!\d)")
 _COUNTER_VALUES = 8
-"""A number with fewer values than this, after one with more, names a view or a variant of one frame."""
+"""A number in the names that takes at least this many values may count frames.
+
+One that takes fewer, and follows one that takes more, names a view or a variant of the same frame.
+"""
 
 
 class ClipFrame(NamedTuple):
+    """A photo's place in a clip, which is a series of numbered photos such as the frames of one video."""
+
     folder: str
     clip: str
     """The file's name up to the frame number, or all of it if it has none."""
@@ -45,7 +50,8 @@ def frames_of(files: Sequence[str]) -> list[ClipFrame]:
     named_alike = defaultdict(list)
     for photo, file in enumerate(files):
         folder = file.replace("\\", "/").rpartition("/")[0]
-        named_alike[folder, tuple(pieces[photo][::2])].append(photo)
+        text_between_numbers = tuple(pieces[photo][::2])
+        named_alike[folder, text_between_numbers].append(photo)
 
     frames = {}
     for (folder, _), photos in named_alike.items():
@@ -57,6 +63,7 @@ def frames_of(files: Sequence[str]) -> list[ClipFrame]:
 
 
 def _without_camera(stem: str) -> str:
+    """Drops the camera's number, as in cam2, unless it is the only number in the name."""
     shorter = _CAMERA.sub(r"\1", stem)
     return shorter if _NUMBER.search(shorter) else stem
 

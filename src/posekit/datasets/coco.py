@@ -7,6 +7,7 @@ from typing import Any
 from posekit.core.errors import PosekitError
 from posekit.core.skeleton import Skeleton
 from posekit.core.skeletons import COCO
+from posekit.core.words import counted
 from posekit.datasets.builder import NO_BOX, DatasetBuilder
 from posekit.datasets.clips import CVAT_FRAME
 from posekit.datasets.dataset import Dataset
@@ -29,13 +30,15 @@ def read_coco(reading: Reading, documents: dict[Path, Entry]) -> Dataset:
     if model_labelled:
         names = examples([reading.relative(file) for file in model_labelled])
         reading.notes.append(f"A model made the labels in {names}, so they may hold its mistakes.")
-    builder, all_categories = None, []
+    builder = None
+    all_categories = []
     for file in reading.in_split_order(files):
         with reading.noting_faults(file):
             document = documents.pop(file)  # its memory is freed as soon as it has been read
             categories = _chosen_categories(reading, file, document)
             skeleton = _skeleton(reading, categories[0])
-            builder = builder or DatasetBuilder(reading, skeleton)
+            if builder is None:
+                builder = DatasetBuilder(reading, skeleton)
             joint_order = _joint_order(skeleton, builder.skeleton)
             photos = _add_photos(builder, file, document, file in model_labelled)
             _add_subjects(builder, file, document, photos, categories, joint_order)
@@ -61,7 +64,8 @@ def read_photo_list(reading: Reading, file: Path, document: Entry) -> Dataset:
     builder = DatasetBuilder(reading, COCO)
     _add_photos(builder, file, document, model_labelled=False)
     for entry in builder.entries:
-        entry.split, entry.status = "test", Status.DONE
+        entry.split = "test"
+        entry.status = Status.DONE
     return builder.build(needs_labels=False, subject="person")
 
 
@@ -75,9 +79,7 @@ def _files_with_keypoints(reading: Reading, documents: dict[Path, Entry]) -> lis
         if _info(document).get("contributor") == "Label Studio":
             cause = "It is Label Studio's COCO export, which merges everyone in a photo into one person."
             raise refusal(file, cause, "Export the project as JSON instead.")
-        sections = [document.get("categories"), document.get("annotations")]
-        entries = (entry for section in sections if isinstance(section, list) for entry in section)
-        if any(isinstance(entry, dict) and entry.get("keypoints") for entry in entries):
+        if _has_keypoints(document.get("categories")) or _has_keypoints(document.get("annotations")):
             files.append(file)
     if not files:
         raise refusal(
@@ -90,8 +92,14 @@ def _files_with_keypoints(reading: Reading, documents: dict[Path, Entry]) -> lis
     return files
 
 
+def _has_keypoints(section: Any) -> bool:
+    if not isinstance(section, list):
+        return False
+    return any(isinstance(entry, dict) and entry.get("keypoints") for entry in section)
+
+
 def _flat(keypoints: Sequence[Any]) -> Sequence[Any]:
-    """Some converters write [[x, y, v], ...] for COCO's flat list."""
+    """Flattens the [[x, y, v], ...] that some converters write in place of COCO's flat list."""
     if not keypoints or not isinstance(keypoints[0], list):
         return keypoints
     if any(len(point) != 3 for point in keypoints):
@@ -102,29 +110,34 @@ def _flat(keypoints: Sequence[Any]) -> Sequence[Any]:
 
 
 def _chosen_categories(reading: Reading, file: Path, document: Entry) -> list[Entry]:
+    """Chooses the categories to read. One that names no keypoints, but has some, gets numbered names."""
     declared = {str(category["id"]): category for category in document.get("categories") or ()}
     categories = {key: category for key, category in declared.items() if category.get("keypoints")}
     default_id = next(iter(declared), 1)
-    used, with_points = set(), set()
+    used = set()
+    with_points = set()
     for entry in document["annotations"]:
         category_id = entry.get("category_id", default_id) if isinstance(entry, dict) else None
-        if category_id is None or (key := str(category_id)) in with_points:
+        key = str(category_id)
+        if category_id is None or key in with_points:
             continue
         used.add(key)
-        if not isinstance(points := entry.get("keypoints"), list) or not points:
+        points = entry.get("keypoints")
+        if not isinstance(points, list) or not points:
             continue
         is_nested = isinstance(points[0], list)
-        if is_nested or any(points[2::3]):
+        if is_nested or any(points[2::3]):  # every third value is a visibility
             with_points.add(key)
         if key not in categories and (key in declared or not declared):
             names = numbered_names(len(points) if is_nested else len(points) // 3)
             categories[key] = declared.get(key, {"id": category_id}) | {"keypoints": names}
     if not categories:
         raise PosekitError("The annotations' categories are not in `categories`.", "List them there.")
-    # The boxes of a category without points would become regions in which mistakes cost nothing.
+    # The boxes of a category without points would become regions that the loss and the score ignore.
     if reading.category is None and with_points & categories.keys():
         categories = {key: category for key, category in categories.items() if key in with_points}
-        if others := [declared[key].get("name", key) for key in declared if key in used - with_points]:
+        without_points = used - with_points
+        if others := [declared[key].get("name", key) for key in declared if key in without_points]:
             reading.notes.append(f"Left out the categories without keypoints: {examples(others)}.")
     described = {key: (str(entry.get("name", key)), entry["keypoints"]) for key, entry in categories.items()}
     return [categories[key] for key in reading.chosen_categories(file, described)]
@@ -135,11 +148,12 @@ def _skeleton(reading: Reading, category: Entry) -> Skeleton:
         raise PosekitError("A category's `keypoints` is not a list.", "List the keypoints' names there.")
     names = [str(name) for name in category["keypoints"]]
     edges = [[int(joint) for joint in edge] for edge in category.get("skeleton") or ()]
-    first = 0 if any(0 in edge for edge in edges) else 1
+    first = 0 if any(0 in edge for edge in edges) else 1  # COCO counts from 1, but some tools from 0
     edges = [[joint - first for joint in edge] for edge in edges]
     if any(not 0 <= joint < len(names) for edge in edges for joint in edge):
         # CrowdPose ships COCO's edges with its own joints, so even those in range are wrong.
-        reading.notes.append(f"Ignored the file's edges, which name more than its {len(names)} keypoints.")
+        keypoints = counted(len(names), "keypoint")
+        reading.notes.append(f"Ignored the file's edges, which name more than its {keypoints}.")
         edges = []
     return skeleton_named(names, edges, sigmas=category.get("sigmas"))
 
@@ -159,20 +173,22 @@ def _joint_order(own: Skeleton, shared: Skeleton) -> list[int] | None:
 
 
 def _add_photos(builder: DatasetBuilder, file: Path, document: Entry, model_labelled: bool) -> dict[str, int]:
-    """Ids are compared as text, since some tools write 7 for the photo and "7" for its subjects."""
+    """Adds the file's photos, and returns the builder's number for each of their ids.
+
+    Ids are compared as text, since some tools write 7 for the photo and "7" for its subjects.
+    """
     split = builder.reading.split_of(file)
     photos: dict[str, int] = {}
     for position, image in enumerate(document["images"]):
         try:
             photo_id = image["id"]
             name = image.get("file_name") or image.get("path") or str(photo_id)
-            if str(photo_id) not in photos:
+            key = str(photo_id)
+            if key not in photos:
                 size = (image.get("width"), image.get("height"))
                 status = _status(image, name, model_labelled)
-                photos[str(photo_id)] = builder.add_photo(
-                    PhotoEntry(name, file, split, photo_id, size, status)
-                )
-            elif builder.entries[photos[str(photo_id)]].name != name:
+                photos[key] = builder.add_photo(PhotoEntry(name, file, split, photo_id, size, status))
+            elif builder.entries[photos[key]].name != name:
                 raise PosekitError(f"The id {photo_id!r} belongs to another photo too.", "Give each its own.")
         except MALFORMED as error:
             builder.reading.faults.append(Fault.of(file, error, f"images[{position}]"))
@@ -201,13 +217,15 @@ def _add_subjects(
 ) -> None:
     wanted = {str(category["id"]) for category in categories}
     declared = {str(category["id"]) for category in document.get("categories") or ()}
-    with_subject, hollow = set(), []
+    with_subject = set()
+    empty_annotations = []
     for position, entry in enumerate(document["annotations"]):
         try:
             photo = photos.get(str(entry.get("image_id")))
             if photo is not None and builder.entries[photo].status is Status.UNKNOWN:
                 builder.entries[photo].status = Status.DONE  # somebody looked at it, whatever they found
-            if (category := str(entry.get("category_id", categories[0]["id"]))) not in wanted:
+            category = str(entry.get("category_id", categories[0]["id"]))
+            if category not in wanted:
                 if declared and category not in declared and entry.get("keypoints"):
                     raise PosekitError(f"Its category {category} is not in `categories`.", "List it there.")
             elif photo is None:
@@ -218,20 +236,27 @@ def _add_subjects(
                 _add_subject(builder, photo, entry, joint_order)
                 with_subject.add(photo)
             else:
-                hollow.append((photo, "track_id" in (entry.get("attributes") or entry)))
+                is_track = "track_id" in (entry.get("attributes") or entry)
+                empty_annotations.append((photo, is_track))
         except MALFORMED as error:
             builder.reading.faults.append(Fault.of(file, error, f"annotations[{position}]"))
     # coco-annotator leaves harmless empty annotations beside real ones. CVAT's are subjects that it lost.
-    if lost := [photo for photo, is_track in hollow if is_track or photo not in with_subject]:
-        for photo in lost:
-            builder.entries[photo].status = Status.FAULTY
-        names = list(dict.fromkeys(builder.entries[photo].name for photo in lost))
-        builder.reading.warn(
-            file,
-            f"{len(lost)} annotations hold no keypoints and no box, "
-            f"so their photos are left out: {examples(names)}.",
-            "Label or delete them, or export CVAT's tracks as 'CVAT for video'.",
-        )
+    lost = [photo for photo, is_track in empty_annotations if is_track or photo not in with_subject]
+    if lost:
+        _leave_out_lost(builder, file, lost)
+
+
+def _leave_out_lost(builder: DatasetBuilder, file: Path, photos: list[int]) -> None:
+    """Leaves out the photos of subjects whose labels the export lost. `photos` has an item for each."""
+    for photo in photos:
+        builder.entries[photo].status = Status.FAULTY
+    names = list(dict.fromkeys(builder.entries[photo].name for photo in photos))
+    builder.reading.warn(
+        file,
+        f"It has {counted(len(photos), 'annotation')} with no keypoints and no box. "
+        f"Left out {counted(len(names), 'photo')} for that: {examples(names)}.",
+        "Label or delete them, or export CVAT's tracks as 'CVAT for video'.",
+    )
 
 
 def _add_subject(builder: DatasetBuilder, photo: int, entry: Entry, joint_order: list[int] | None) -> None:
@@ -239,9 +264,7 @@ def _add_subject(builder: DatasetBuilder, photo: int, entry: Entry, joint_order:
     x, y, width, height = map(float, entry.get("bbox") or NO_BOX)
     points = _flat(entry.get("keypoints") or [0] * 3 * joints)
     unsure = entry.get("unsure") or []
-    if not isinstance(unsure, list) or not all(
-        type(joint) is int and 0 <= joint < joints for joint in unsure
-    ):
+    if not _is_list_of_joints(unsure, joints):
         raise PosekitError(
             "Its `unsure` is not a list of keypoints.", f"Give indices from 0 to {joints - 1}."
         )
@@ -249,4 +272,10 @@ def _add_subject(builder: DatasetBuilder, photo: int, entry: Entry, joint_order:
         points = [value for joint in joint_order for value in points[3 * joint : 3 * joint + 3]]
         unsure = [joint_order.index(joint) for joint in unsure]
     box = (x, y, x + width, y + height)
-    builder.add_subject(photo, points, box, entry.get("area") or 0, entry.get("iscrowd") or False, unsure)
+    area = entry.get("area") or 0
+    is_crowd = entry.get("iscrowd") or False
+    builder.add_subject(photo, points, box, area, is_crowd, unsure)
+
+
+def _is_list_of_joints(value: Any, joints: int) -> bool:
+    return isinstance(value, list) and all(type(joint) is int and 0 <= joint < joints for joint in value)

@@ -34,7 +34,8 @@ def read_cvat(reading: Reading, documents: dict[Path, Element]) -> Dataset:
             own = photos_in(reading, file, documents[file])
             used = {shape.label for photo in own for shape in _tagged(photo, "skeleton")}
             for label, skeleton in _declared_skeletons(documents[file], used).items():
-                if set(skeletons.setdefault(label, skeleton).names) != set(skeleton.names):
+                first = skeletons.setdefault(label, skeleton)
+                if set(first.names) != set(skeleton.names):
                     raise PosekitError(
                         f"Its skeleton {label!r} is not that of the other files.", "Export one project."
                     )
@@ -56,7 +57,8 @@ def read_cvat(reading: Reading, documents: dict[Path, Element]) -> Dataset:
         raise refusal(source, cause, "Label with CVAT's skeleton tool.")
     dataset = build_from_subjects(reading, source, labelled, skeletons)
     # CVAT marks a shape as "semi-auto" once somebody has touched it.
-    if {shape.get("source") for root in documents.values() for shape in root.iter("skeleton")} == {"auto"}:
+    makers = {shape.get("source") for root in documents.values() for shape in root.iter("skeleton")}
+    if makers == {"auto"}:
         note = "A model made these labels and nobody has changed any, so they may hold its mistakes."
         reading.notes.append(note)
         return replace(dataset, model_labelled=True)
@@ -64,12 +66,17 @@ def read_cvat(reading: Reading, documents: dict[Path, Element]) -> Dataset:
 
 
 def _tagged(photo: Photo, tag: str) -> list[Shape]:
+    """Lists the photo's shapes of one XML tag: "skeleton", "points" or "box"."""
     return [shape for shape in photo.shapes if shape.element.tag == tag]
 
 
 def _leave_out_stale_frames(reading: Reading, photos: Sequence[Photo], tag: str) -> None:
-    """CVAT copies a track's last keyframe to the video's end, unless the track is switched to outside."""
-    stale, left_out = Counter[Path](), Counter[Path]()
+    """Leaves out the frames in which every shape only repeats its track's last keyframe, with a warning.
+
+    CVAT copies that keyframe to the video's end, unless the track is switched to outside.
+    """
+    stale = Counter[Path]()
+    left_out = Counter[Path]()
     for photo in photos:
         shapes = [shape for shape in _tagged(photo, tag) if not is_outside(shape.element)]
         if not any(shape.is_stale for shape in shapes):
@@ -79,7 +86,8 @@ def _leave_out_stale_frames(reading: Reading, photos: Sequence[Photo], tag: str)
         if all(shape.is_stale for shape in shapes):
             photo.entry.status = Status.FAULTY
             left_out[photo.entry.source] += 1
-    for file, count in (stale if tag == "skeleton" else left_out).items():
+    affected = stale if tag == "skeleton" else left_out
+    for file, count in affected.items():
         total = sum(photo.entry.source == file for photo in photos)
         reading.warn(
             file,
@@ -89,6 +97,7 @@ def _leave_out_stale_frames(reading: Reading, photos: Sequence[Photo], tag: str)
 
 
 def _declared_skeletons(root: Element, labels: set[str]) -> dict[str, Skeleton]:
+    """Builds the skeletons of these labels from the file's <meta> section."""
     declared = root.findall("meta//labels/label")
     skeletons = {}
     for label in labels:
@@ -100,7 +109,7 @@ def _declared_skeletons(root: Element, labels: set[str]) -> dict[str, Skeleton]:
 
 
 def _edges(drawing: str, names: list[str]) -> list[tuple[int, int]]:
-    """CVAT keeps the edges only in the skeleton's SVG drawing."""
+    """Reads a skeleton's edges from its SVG drawing, the only place where CVAT keeps them."""
     try:
         shapes = list(ElementTree.fromstring(f"<svg>{drawing}</svg>").iter())
     except ElementTree.ParseError as error:
@@ -151,12 +160,17 @@ def _skeleton_points(element: Element, skeleton: Skeleton | None) -> dict[str, t
 
 
 def _from_plain_points(reading: Reading, photos: Sequence[Photo]) -> list[LabelledPhoto]:
-    """A label either names one keypoint, or a subject whose points were all clicked into one shape."""
+    """Groups points that were placed without the skeleton tool into subjects.
+
+    A label either names one keypoint, or a subject whose points were all clicked into one shape.
+    """
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     for photo in photos:
         for shape in _tagged(photo, "points"):
-            counts[shape.label][shape.element.get("points", "").count(",")] += 1
-    shapes_are_subjects = any(own.most_common(1)[0][0] > 1 for own in counts.values())
+            point_count = shape.element.get("points", "").count(",")  # they are written as x,y;x,y
+            counts[shape.label][point_count] += 1
+    usual_counts = [own.most_common(1)[0][0] for own in counts.values()]
+    shapes_are_subjects = any(count > 1 for count in usual_counts)
 
     drawings = []
     for photo in photos:
@@ -166,9 +180,8 @@ def _from_plain_points(reading: Reading, photos: Sequence[Photo]) -> list[Labell
                 if is_outside(element) or photo.entry.status is Status.FAULTY:
                     continue
                 if element.tag == "box":
-                    drawing.shapes.append(
-                        Box(label, _corners(element), None if shapes_are_subjects else group)
-                    )
+                    box_group = None if shapes_are_subjects else group
+                    drawing.shapes.append(Box(label, _corners(element), box_group))
                 elif element.tag == "points" and not (label and element.get("points")):
                     drop_point(reading, drawing, "position" if label else "label")
                 elif element.tag == "points":

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from posekit.core.words import counted
 from posekit.datasets.clips import CVAT_FRAME
 from posekit.datasets.entries import PhotoEntry, Status
 from posekit.datasets.faults import refusal
@@ -15,6 +16,8 @@ from posekit.media.photos import PHOTO_SUFFIXES
 
 
 class Shape(NamedTuple):
+    """A skeleton, box or set of points on one photo. Shapes that the labeller grouped share a `group`."""
+
     element: Element
     label: str
     group: str | None
@@ -28,6 +31,7 @@ class Photo(NamedTuple):
 
 
 def photos_in(reading: Reading, file: Path, root: Element) -> list[Photo]:
+    """Lists the photos of one XML file: its <image> elements, and the frames of its <track> elements."""
     photos = [*_images(reading, file, root), *_frames(reading, file, root)]
     # A project's tasks each count their photos from 0, and then the numbers are no ids.
     if len({photo.entry.id for photo in photos}) < len(photos):
@@ -49,7 +53,8 @@ def _group(element: Element) -> str | None:
 def _entry(reading: Reading, file: Path, name: str, number: int, subset: str, status: Status) -> PhotoEntry:
     if subset and "/" not in name:
         name = f"{subset}/{name}"
-    return PhotoEntry(name, file, split_named(subset) or reading.split_of(file), number, status=status)
+    split = split_named(subset) or reading.split_of(file)
+    return PhotoEntry(name, file, split, number, status=status)
 
 
 def _images(reading: Reading, file: Path, root: Element) -> Iterator[Photo]:
@@ -65,37 +70,36 @@ def _images(reading: Reading, file: Path, root: Element) -> Iterator[Photo]:
 
 
 def _frames(reading: Reading, file: Path, root: Element) -> Iterator[Photo]:
+    """Yields the frames of a video export that have more than boxes on them."""
     shapes = defaultdict(list)
     for track in root.iterfind("track"):
-        elements = sorted(track.iterfind("*[@frame]"), key=lambda element: int(element.attrib["frame"]))
-        last_keyframe = max(
-            (at for at, element in enumerate(elements) if _is_keyframe(element)), default=None
-        )
-        for at, element in enumerate(elements):
-            frame = int(element.attrib["frame"])
-            is_stale = (
-                last_keyframe is not None
-                and at > last_keyframe
-                and _positions(element) == _positions(elements[last_keyframe])
-            )
-            shape = Shape(element, track.get("label", ""), _group(track), is_stale)
+        for frame, shape in _shapes_of_track(track):
             shapes[track.get("subset", ""), frame].append(shape)
     frames = sorted(key for key, own in shapes.items() if any(shape.element.tag != "box" for shape in own))
     if not frames:
         return
     length = root.findtext("meta/*/size", "")
     if length.isdecimal() and int(length) > len(frames):
-        reading.notes.append(f"Left out {int(length) - len(frames)} frames that nobody labelled.")
+        reading.notes.append(f"Left out {counted(int(length) - len(frames), 'frame')} that nobody labelled.")
     photo_names = _photos_of_task(reading, file, root, last_frame=max(frame for _, frame in frames))
     for subset, frame in frames:
         name = photo_names[frame] if photo_names else f"frame_{frame:06}"
-        yield Photo(
-            _entry(reading, file, name, frame, subset, Status.PROBABLY_NOT_DONE), shapes[subset, frame]
-        )
+        entry = _entry(reading, file, name, frame, subset, Status.PROBABLY_NOT_DONE)
+        yield Photo(entry, shapes[subset, frame])
+
+
+def _shapes_of_track(track: Element) -> Iterator[tuple[int, Shape]]:
+    """Yields each frame number of a track with its shape, marking those that repeat the last keyframe."""
+    elements = sorted(track.iterfind("*[@frame]"), key=lambda element: int(element.attrib["frame"]))
+    keyframes = [index for index, element in enumerate(elements) if _is_keyframe(element)]
+    last_keyframe = max(keyframes, default=len(elements))
+    for index, element in enumerate(elements):
+        is_stale = index > last_keyframe and _positions(element) == _positions(elements[last_keyframe])
+        yield int(element.attrib["frame"]), Shape(element, track.get("label", ""), _group(track), is_stale)
 
 
 def _is_keyframe(element: Element) -> bool:
-    """A skeleton's points have keyframes of their own."""
+    """Tells whether a shape is a keyframe, or any point of it is, as a skeleton's points have their own."""
     return any(part.get("keyframe") == "1" for part in element.iter())
 
 

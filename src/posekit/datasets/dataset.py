@@ -13,7 +13,7 @@ from posekit.media.photos import read_photo
 
 MPII_HEIGHT_PER_HEAD_SIZE = 8.0
 _MPII_CROP_SHIFT = np.array([0.0, 15 / 200])
-"""In heights. Since the stacked hourglass, MPII's crops are moved down by this to hold the ankles."""
+"""How far MPII's crops are moved down to hold the ankles, in person heights, as in the stacked hourglass."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Split:
     sizes: Array
     """(N, 2) width and height."""
     first_person: Array
-    """(N + 1,) where each photo's people start."""
+    """(N + 1,) the index of each photo's first person, and then P."""
     xy: Array
     """(P, K, 2), 0 where unlabelled."""
     visibility: Array
@@ -39,17 +39,17 @@ class Split:
     boxes: Array
     """(P, 4) as x1, y1, x2, y2."""
     areas: Array
-    """(P,)."""
+    """(P,) each subject's area in pixels, which sets the scale of OKS."""
     crowd: Array
-    """(P,). Crowds, and people without a labelled joint, are ignored in the loss and the score."""
+    """(P,) True for a crowd. The loss and the score ignore crowds, and people without a labelled joint."""
     known_joints: Array
     """(K,) False for a joint that this data set never labels."""
     everyone_labelled: bool = True
     """False where bystanders have no labels, so that the background can't be trusted."""
     head_sizes: Array | None = None
-    """(P,) MPII: PCKh's length, 0.6 x the head box's diagonal, or 25 x `scale`."""
+    """(P,) MPII: the length that PCKh divides by, 0.6 x the head box's diagonal, or else 25 x `scale`."""
     centres: Array | None = None
-    """(P, 2) MPII: the rough position that a method may use."""
+    """(P, 2) MPII: the person's rough position (`objpos`), which the benchmark lets a method use."""
     groups: Array | None = None
     """(P,) MPII: the number of the person's multi-person group, or -1."""
     single: Array | None = None
@@ -63,6 +63,7 @@ class Split:
         return len(self.files)
 
     def people(self, photo: int) -> slice:
+        """Gives the slice of the per-person arrays that belongs to a photo."""
         return slice(int(self.first_person[photo]), int(self.first_person[photo + 1]))
 
     def read(self, photo: int) -> Pixels:
@@ -70,37 +71,41 @@ class Split:
 
     @property
     def photo_of_person(self) -> Array:
+        """(P,) the index of each person's photo."""
         return np.repeat(np.arange(len(self)), np.diff(self.first_person))
 
     @property
     def posed(self) -> Array:
-        """(P,) the people to learn from and to score."""
+        """(P,) True for the people to learn from and to score: no crowds, and with a labelled joint."""
         return ~self.crowd & (self.visibility > 0).any(axis=1)
 
     @cached_property
     def crop_boxes(self) -> Array:
-        """(P, 4) what a refiner is shown. On MPII it comes from `objpos` and `scale`, not from the joints."""
+        """(P, 4) the boxes that a refiner crops. MPII's come from `objpos` and `scale`, not the joints."""
         if self.centres is None or self.head_sizes is None:
             return self.boxes
         heights = MPII_HEIGHT_PER_HEAD_SIZE * self.head_sizes[:, None]
         squares = boxes_from(self.centres + heights * _MPII_CROP_SHIFT, heights)
-        return np.where(np.isfinite(squares).all(axis=1, keepdims=True) & (heights > 0), squares, self.boxes)
+        is_usable = np.isfinite(squares).all(axis=1, keepdims=True) & (heights > 0)
+        return np.where(is_usable, squares, self.boxes)
 
     @property
     def posed_counts(self) -> Array:
-        """(N,) how many of them each photo has."""
+        """(N,) the number of `posed` people in each photo."""
         return np.bincount(self.photo_of_person[self.posed], minlength=len(self))
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Labelled photos of any format, in up to three splits that share one skeleton."""
+
     name: str
     format: str
     skeleton: Skeleton
     splits: dict[str, Split]
     """Any of "train", "val" and "test"."""
     metric: str = "coco"
-    """The set's own: "coco", "mpii-ap", "pckh" or "pck"."""
+    """The metric that the data set is usually scored by: "coco", "mpii-ap", "pckh" or "pck"."""
     notes: list[str] = field(default_factory=list)
     """What a run should tell the user, such as frames that were left out."""
     category_ids: tuple[int | str, ...] = (1,)
@@ -114,6 +119,6 @@ class Dataset:
     model_labelled: bool = False
     """True if the labels say that a model made them."""
     mpii_release: Path | None = None
-    """The release file that it was read from, whose order a submission to MPII must follow."""
+    """MPII's release file, if that was read. A submission to MPII must follow its order."""
     absent_test_groups: tuple[tuple[int, str], ...] = ()
-    """The place and photo of each MPII test group that can't be predicted. A submission lists them too."""
+    """The index and photo of each MPII test group that can't be predicted. A submission lists them too."""

@@ -32,8 +32,13 @@ def _digests(files: Sequence[str]) -> Array:
 def copies(*splits: Split) -> Array:
     """Numbers the splits' photos so that copies share a number: equal bytes, or Roboflow's variants."""
     files = [file for split in splits for file in split.files.tolist()]
-    originals = [match[1] if (match := ROBOFLOW_COPY.search(file)) else file for file in files]
-    return connected_groups(np.concatenate([digests(split) for split in splits]).tolist(), originals)
+    hashes = np.concatenate([digests(split) for split in splits]).tolist()
+    return connected_groups(hashes, [_original_name(file) for file in files])
+
+
+def _original_name(file: str) -> str:
+    match = ROBOFLOW_COPY.search(file)
+    return match[1] if match else file
 
 
 def connected_groups(first_keys: Sequence[Hashable], second_keys: Sequence[Hashable]) -> Array:
@@ -42,6 +47,7 @@ def connected_groups(first_keys: Sequence[Hashable], second_keys: Sequence[Hasha
     from scipy.sparse.csgraph import connected_components
 
     count = len(first_keys)
+    # Link each item to the first one with the same key. The groups are that graph's components.
     earliest_with_key = []
     for keys in (first_keys, second_keys):
         seen: dict[Hashable, int] = {}

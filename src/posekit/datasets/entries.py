@@ -1,4 +1,4 @@
-"""Turns the label files' entries for photos into the photos of a split, each of them once."""
+"""Turns the label files' mentions of photos into the photos of a split, each of them once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,24 +9,28 @@ from pathlib import Path
 import numpy as np
 
 from posekit.core.arrays import Array
+from posekit.core.words import counted
 from posekit.datasets.cleaning import BOX
 from posekit.datasets.photo_finder import Wanted
 from posekit.datasets.reading import Reading, examples
+
+_INT64_DIGITS = 18
+"""Any number of this many digits fits in an int64."""
 
 
 class Status(Enum):
     """What the labels say about whether anybody has labelled a photo."""
 
     DONE = auto()
-    """Without a subject, it is a photo of nobody."""
+    """Somebody has labelled it. If it has no subject, it is a photo of nobody."""
     UNKNOWN = auto()
-    """Without a subject, it may be empty or not done."""
+    """The labels don't say. If it has no subject, it may be empty or not labelled yet."""
     PROBABLY_NOT_DONE = auto()
-    """Without a subject it is left out, like the many frames of a video that nobody opened."""
+    """If it has no subject it is left out, like the many frames of a video that nobody opened."""
     NOT_DONE = auto()
-    """It is left out, with whatever labels it has."""
+    """Its labelling is unfinished. It is left out, with whatever labels it has."""
     FAULTY = auto()
-    """It is left out, and its reader has said why."""
+    """Its labels are wrong. It is left out, and its reader has said why."""
 
 
 @dataclass(slots=True)
@@ -39,12 +43,14 @@ class PhotoEntry:
     split: str
     id: int | str | None = None
     size: Sequence[float] = (0.0, 0.0)
-    """As the labels state it, or zeros."""
+    """The width and height that the labels state, or zeros."""
     status: Status = Status.DONE
     is_upload: bool = False
+    """True if the photo was uploaded to a server, which may have changed its name."""
     file: str | None = None
-    """A reader that knows the file gives it. For the others, `locate` fills it in."""
+    """The photo's path. A reader that knows it gives it, and `locate` fills in the others."""
     doubt: str = ""
+    """Why `locate` chose no file, if the photo is not simply missing."""
 
 
 def locate(reading: Reading, entries: Sequence[PhotoEntry]) -> None:
@@ -56,13 +62,14 @@ def locate(reading: Reading, entries: Sequence[PhotoEntry]) -> None:
     wanted = [Wanted(entry.name, folders[entry.source], entry.split, entry.is_upload) for entry in entries]
     renamed = []
     for entry, found in zip(entries, reading.photos.find_all(wanted, set(folders.values())), strict=True):
-        entry.file, entry.doubt = found.file, found.doubt
+        entry.file = found.file
+        entry.doubt = found.doubt
         if found.file and found.is_renamed:
             renamed.append((entry.name, Path(found.file).name))
     if renamed:
         upload, original = renamed[0]
         reading.notes.append(
-            f"Matched {len(renamed)} uploads to the photos that they were named after, "
+            f"Matched {counted(len(renamed), 'upload')} to the original photos by name, "
             f"such as {upload!r} to {original!r}."
         )
 
@@ -86,21 +93,22 @@ def group_by_photo(entries: Sequence[PhotoEntry], split: str) -> dict[str, list[
 def superseded_entries(
     reading: Reading, file: str, labelled: dict[int, tuple[PhotoEntry, Array]], last_wins: bool
 ) -> list[int]:
-    """Decides between the entries that label one photo, each given with its rows, and returns the losers.
+    """Decides between several entries that label one photo, and returns the indices of those to drop.
 
-    Entries of one file add up, unless `last_wins`. Those of different files must agree.
+    `labelled` maps each entry's index to the entry and its rows. The subjects of entries in one label file
+    are added together, unless `last_wins`. Entries in different files must agree.
     """
     by_source = defaultdict(list)
     for index, (entry, _) in labelled.items():
         by_source[entry.source].append(index)
-    losers = []
+    dropped = []
     for source, indices in by_source.items():
         if last_wins and len(indices) > 1:
             cause = f"It labels {file} {len(indices)} times, and only the last is used."
             reading.warn(
                 source, cause, "Delete the repeated upload, or give different photos different names."
             )
-            losers += indices[:-1]
+            dropped += indices[:-1]
             del indices[:-1]
 
     def labels_in(source: Path) -> set[bytes]:
@@ -114,12 +122,14 @@ def superseded_entries(
             reading.fail(
                 other, cause, "Move the older file out of the folder, or name the one that you mean."
             )
-        losers += by_source[other]
-    return losers
+        dropped += by_source[other]
+    return dropped
 
 
 def report_missing(reading: Reading, missing: Sequence[PhotoEntry], photo_count: int) -> None:
-    if len(missing) == photo_count > 1 and not any(entry.doubt for entry in missing):
+    """Records an error for each missing photo, or a single one if all `photo_count` photos are missing."""
+    all_missing = len(missing) == photo_count and photo_count > 1
+    if all_missing and not any(entry.doubt for entry in missing):
         reading.fail(
             missing[0].source,
             f"None of its {len(missing)} photos, such as {missing[0].name!r}, is in {reading.root}.",
@@ -143,9 +153,15 @@ def photo_ids(reading: Reading, entries: Sequence[PhotoEntry], files: Sequence[s
             return np.array(given, dtype=np.int64) if are_numbers else np.array([str(name) for name in given])
         sources = list(dict.fromkeys(reading.relative(entry.source) for entry in entries))
         reading.notes.append(f"The photos go by their names, since their ids repeat in {examples(sources)}.")
+    return _ids_from_names(files)
+
+
+def _ids_from_names(files: Sequence[str]) -> Array:
+    """Gives the files' stems, as numbers if they are. Where they repeat, more of the path is used."""
     paths = [Path(file) for file in files]
     stems = [path.stem for path in paths]
-    if all(stem.isdecimal() and len(stem) < 19 for stem in stems) and len(set(map(int, stems))) == len(stems):
+    are_numbers = all(stem.isdecimal() and len(stem) <= _INT64_DIGITS for stem in stems)
+    if are_numbers and len(set(map(int, stems))) == len(stems):
         return np.array([int(stem) for stem in stems])
     names = stems
     for depth in range(1, max(len(path.parts) for path in paths) + 1):

@@ -1,5 +1,6 @@
 """Gathers what is wrong with a data set, so that the user hears all of it at once."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -7,14 +8,19 @@ from typing import Literal
 from posekit.core.errors import PosekitError
 
 SHOWN = 25
-"""One mistake can fault every photo; `check --json` lists them all."""
+"""The most faults that a message lists, since one mistake can affect every photo. `check --json` has all."""
+
+_FIRST_OF_A_KIND = 5
+"""This many faults of each kind are listed before any further ones."""
 
 MALFORMED = (PosekitError, LookupError, TypeError, ValueError, AttributeError, OverflowError)
-"""What picking values out of a parsed file raises when the file has the wrong shape."""
+"""The exceptions that a reader may raise when a parsed file does not have the structure that it expects."""
 
 
 @dataclass(frozen=True)
 class Fault:
+    """One thing that is wrong with a data set. Faults with the same `fix` count as one kind."""
+
     file: str
     cause: str
     fix: str
@@ -23,10 +29,11 @@ class Fault:
 
     @classmethod
     def of(cls, file: object, error: Exception, place: str = "") -> "Fault":
-        """Describes one of `MALFORMED`."""
+        """Makes a fault from one of the `MALFORMED` exceptions. `place` says where in the file it arose."""
         fix = "Correct it, or export the labels again."
         if isinstance(error, PosekitError):
-            cause, fix = error.cause, error.fix or fix
+            cause = error.cause
+            fix = error.fix or fix
         elif isinstance(error, KeyError):
             cause = f"The field {error} is missing."
         else:
@@ -34,12 +41,14 @@ class Fault:
         return cls(str(file), f"{place}: {cause}" if place else cause, fix)
 
     def __str__(self) -> str:
-        return (
-            f"{self.cause} {self.fix}" if self.file in self.cause else f"{self.file}: {self.cause} {self.fix}"
-        )
+        if self.file in self.cause:
+            return f"{self.cause} {self.fix}"
+        return f"{self.file}: {self.cause} {self.fix}"
 
 
 class DataError(PosekitError):
+    """Reports one or more faults of a data set."""
+
     def __init__(self, *faults: Fault) -> None:
         super().__init__(faults[0].cause, faults[0].fix)
         self.args = self.faults = faults
@@ -51,6 +60,7 @@ class DataError(PosekitError):
 
 
 def refusal(file: object, cause: str, fix: str) -> DataError:
+    """Makes a DataError of a single fault, for the caller to raise."""
     return DataError(Fault(str(file), cause, fix))
 
 
@@ -66,13 +76,14 @@ def summarised(warnings: Sequence[Fault]) -> list[str]:
 
 
 def listed(faults: Sequence[Fault]) -> list[str]:
-    """Gives a line for each fault. In a long list, a few of each kind come before the many of one kind."""
-    seen: dict[str, int] = {}
+    """Gives a line for each fault, up to SHOWN. A few of each kind come first, so that no kind is hidden."""
+    seen = Counter[str]()
     ranked = []
     for fault in faults:
-        seen[fault.fix] = seen.get(fault.fix, 0) + 1
-        ranked.append((max(seen[fault.fix], 5), fault))
-    lines = [str(fault) for _, fault in sorted(ranked, key=lambda entry: entry[0])[:SHOWN]]
+        seen[fault.fix] += 1
+        ranked.append((max(seen[fault.fix], _FIRST_OF_A_KIND), fault))
+    ranked.sort(key=lambda entry: entry[0])
+    lines = [str(fault) for _, fault in ranked[:SHOWN]]
     if len(faults) > SHOWN:
         lines.append(f"... and {len(faults) - SHOWN} more. `posekit check --json` lists them all.")
     return lines

@@ -23,9 +23,12 @@ VERSION = 2
 """Raise it when the scenes or their files change, so that cached sets are made again."""
 
 _FIGURES_IN_A_SCENE = (0.04, 0.12, 0.42, 0.42)
+"""The chances that a scene has 0, 1, 2 or 3 figures."""
 _MOST_OVERLAP = 0.25
+"""The share of a figure's box that another may cover, in a scene that is not crowded."""
 _CROWDS = ((0.1, 0.0), (1.0, 0.0), (1.0, 0.55))
-"""The share of a box that another may cover, and how far each figure is drawn towards the first."""
+"""The kinds of crowded scene, as (the most overlap, how far each figure is pulled towards the first)."""
+_TRIES_PER_FIGURE = 12
 
 
 def background(rng: np.random.Generator, size: Size) -> Pixels:
@@ -53,13 +56,21 @@ def background(rng: np.random.Generator, size: Size) -> Pixels:
 def scene(
     rng: np.random.Generator, side: int = SIDE, crowded: bool = False
 ) -> tuple[Pixels, list[StickFigure]]:
-    """A `crowded` scene has two to four figures, which stand apart, may overlap, or huddle."""
+    """Draws a square picture of random figures, and returns it with them.
+
+    A `crowded` scene has two to four figures, which stand apart, may overlap, or huddle.
+    """
     canvas = background(rng, (side, side))
-    wanted = rng.integers(2, 5) if crowded else rng.choice(len(_FIGURES_IN_A_SCENE), p=_FIGURES_IN_A_SCENE)
-    most_overlap, closeness = _CROWDS[rng.integers(len(_CROWDS))] if crowded else (_MOST_OVERLAP, 0.0)
+    if crowded:
+        wanted = int(rng.integers(2, 5))
+        most_overlap, closeness = _CROWDS[rng.integers(len(_CROWDS))]
+    else:
+        wanted = int(rng.choice(len(_FIGURES_IN_A_SCENE), p=_FIGURES_IN_A_SCENE))
+        most_overlap = _MOST_OVERLAP
+        closeness = 0.0
     figures: list[StickFigure] = []
     boxes = np.zeros((0, 4))
-    for _ in range(12 * wanted):
+    for _ in range(_TRIES_PER_FIGURE * wanted):
         height = side * rng.uniform(0.45, 0.85 - 0.07 * wanted)
         margin = height * np.array([0.22, 0.5])
         centre = rng.uniform(margin, side - margin)
@@ -67,8 +78,7 @@ def scene(
             centre += closeness * (figures[0].centre - centre)
         figure = StickFigure.random(rng, centre, height)
         box = figure.box.clip(0, side - 1)
-        shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
-        if (shared <= most_overlap * np.minimum(box_sizes(boxes).prod(axis=1), box_sizes(box).prod())).all():
+        if _has_room(box, boxes, most_overlap):
             figure.draw(canvas)
             figures.append(figure)
             boxes = np.vstack([boxes, box])
@@ -77,9 +87,17 @@ def scene(
     return canvas, figures
 
 
+def _has_room(box: Array, others: Array, most_overlap: float) -> bool:
+    """Tells whether `box` shares with each other box at most this share of the smaller one's area."""
+    shared = (np.minimum(others[:, 2:], box[2:]) - np.maximum(others[:, :2], box[:2])).clip(0).prod(axis=1)
+    smaller = np.minimum(box_sizes(others).prod(axis=1), box_sizes(box).prod())
+    return bool((shared <= most_overlap * smaller).all())
+
+
 def write_figures(
     folder: Path, train: int = 1000, val: int = 100, seed: int = 0, side: int = SIDE, crowded: bool = False
 ) -> Path:
+    """Writes a COCO data set of `train` and `val` generated photos into a new folder, and returns it."""
     if folder.exists() and any(folder.iterdir()):
         raise PosekitError(f"{folder} is not empty.", "Name a new folder for the figures.")
     (folder / "annotations").mkdir(parents=True)
@@ -108,6 +126,7 @@ def write_figures(
 
 
 def cached_figures() -> Path:
+    """Returns the folder of the default generated data set in the cache, writing it on first use."""
     folder = cache_folder() / f"figures-{VERSION}" / "figures"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -120,7 +139,8 @@ def cached_figures() -> Path:
 
 
 def _annotation(figure: StickFigure, skeleton: Skeleton, side: int) -> dict[str, object]:
-    xy, box = figure.joints_of(skeleton).round(2), figure.box.clip(0, side - 1)
+    xy = figure.joints_of(skeleton).round(2)
+    box = figure.box.clip(0, side - 1)
     inside = [0 <= x <= side - 1 and 0 <= y <= side - 1 for x, y in xy.tolist()]
     keypoints: list[float] = []
     for (x, y), is_inside in zip(xy.tolist(), inside, strict=True):

@@ -30,6 +30,7 @@ def split_named(name: str) -> str | None:
 
 
 def entries(folder: Path) -> list[Path]:
+    """Lists a folder's files and subfolders in order, without the hidden ones."""
     return sorted(folder / name for name in os.listdir(folder) if not is_clutter(name))  # noqa: PTH208
 
 
@@ -42,7 +43,8 @@ def walk(root: Path, depth: int = MAX_DEPTH) -> Iterator[tuple[str, list[str]]]:
     """Yields each folder with its files' names. Links are followed, as data sets are often made of them."""
     visited = set()
     for folder, folders, files in os.walk(root, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
+        real = os.path.realpath(folder)
+        if real in visited:
             folders.clear()
             continue
         visited.add(real)
@@ -52,5 +54,6 @@ def walk(root: Path, depth: int = MAX_DEPTH) -> Iterator[tuple[str, list[str]]]:
 
 
 def stem_and_suffix(name: str) -> tuple[str, str]:
+    """Splits a name at its last dot, with the suffix in lower case. Without a dot, the stem is empty."""
     stem, _, suffix = name.rpartition(".")
     return stem, f".{suffix.lower()}"

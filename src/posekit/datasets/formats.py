@@ -26,6 +26,8 @@ from posekit.media.photos import PHOTO_SUFFIXES
 
 _YAML = (".yaml", ".yml")
 _SUFFIXES = (".mat", *_YAML, ".json", ".xml", ".csv", ".h5", ".slp")
+_SEARCH_DEPTH = 2
+"""How many levels of subfolders are searched for label files."""
 _JSON_READERS = ((is_coco, read_coco), (is_label_studio, read_label_studio), (is_hrnet, read_hrnet))
 
 
@@ -35,28 +37,33 @@ def read_any_format(reading: Reading, named: Path | None) -> Dataset:
     with reading.blaming(named or reading.root):
         dataset = _read_export(reading, files, named is not None)
         projects = _project_files(reading, files, named)
-        if dataset is None:
-            dataset = (
-                _read_project(reading, projects) if projects else _read_loose_files(reading, files, named)
-            )
-        elif projects:
+        if dataset is not None:
             _note_unread(reading, projects)
-    return dataset
+            return dataset
+        if projects:
+            return _read_project(reading, projects)
+        return _read_loose_files(reading, files, named)
 
 
 def holds_labels(folder: Path) -> bool:
+    """Tells whether a folder has any file that may be labels, or is laid out as for YOLO."""
     return folder.is_dir() and bool(_label_files(folder) or image_folders(folder))
 
 
 def _parsed(
     reading: Reading, files: Sequence[Path], read: Callable[[Path], Any], *suffixes: str
 ) -> dict[Path, Any]:
+    """Parses the files that have one of the suffixes. One that fails is noted as a fault, and left out."""
     documents = {}
     for file in files:
         if file.suffix.lower() in suffixes:
             with reading.noting_faults(file):
                 documents[file] = read(file)
     return documents
+
+
+def _only(is_wanted: Callable[[Any], bool], documents: dict[Path, Any]) -> dict[Path, Any]:
+    return {file: document for file, document in documents.items() if is_wanted(document)}
 
 
 def _note_unread(reading: Reading, files: Sequence[Path]) -> None:
@@ -75,7 +82,7 @@ def _read_export(reading: Reading, files: list[Path], is_named: bool) -> Dataset
                 return read_lsp(reading, file, variables["joints"])
 
     at_top = [file for file in files if is_named or file.parent == reading.root]
-    yamls = {file: own for file, own in _parsed(reading, at_top, read_yaml, *_YAML).items() if is_yolo(own)}
+    yamls = _only(is_yolo, _parsed(reading, at_top, read_yaml, *_YAML))
     if any("kpt_shape" in settings for settings in yamls.values()):
         return _read_chosen_yaml(reading, yamls)
 
@@ -85,14 +92,12 @@ def _read_export(reading: Reading, files: list[Path], is_named: bool) -> Dataset
     recognisers = [*(recognises for recognises, _ in _JSON_READERS), is_labelme]
     labels = [file for file, document in documents.items() if any(test(document) for test in recognisers)]
     for recognises, read in _JSON_READERS:
-        if own := {file: document for file, document in documents.items() if recognises(document)}:
+        if own := _only(recognises, documents):
             _note_unread(reading, [file for file in labels if file not in own])
-            documents.clear()  # the reader frees each as it goes
+            documents.clear()  # so that the reader can free each document once it has read it
             return read(reading, own)
 
-    if trees := {
-        file: root for file, root in _parsed(reading, files, read_xml, ".xml").items() if is_cvat(root)
-    }:
+    if trees := _only(is_cvat, _parsed(reading, files, read_xml, ".xml")):
         _note_unread(reading, labels)
         return read_cvat(reading, trees)
 
@@ -100,16 +105,16 @@ def _read_export(reading: Reading, files: list[Path], is_named: bool) -> Dataset
         deeper = [
             file
             for file in _json_beside_photos(reading.root)
-            if len(file.relative_to(reading.root).parts) > 3
+            if len(file.relative_to(reading.root).parent.parts) > _SEARCH_DEPTH
         ]
         documents |= _parsed(reading, deeper, read_json, ".json")
-    if own := {file: document for file, document in documents.items() if is_labelme(document)}:
+    if own := _only(is_labelme, documents):
         return read_labelme(reading, own)
     return _read_chosen_yaml(reading, yamls) if yamls else None
 
 
 def _read_chosen_yaml(reading: Reading, yamls: dict[Path, Any]) -> Dataset:
-    """Prefers a YAML for pose, and of those the one called data."""
+    """Reads one of several YOLO YAMLs, preferring those for pose, and of those the one called data."""
     file = min(yamls, key=lambda file: ("kpt_shape" not in yamls[file], file.stem.lower() != "data", file))
     if len(yamls) > 1:
         reading.notes.append(
@@ -125,11 +130,14 @@ def _project_files(reading: Reading, files: list[Path], named: Path | None) -> l
         files = _label_files(reading.root)
     tables = [file for file in files if file.suffix.lower() in (".csv", ".h5") and deeplabcut.is_labels(file)]
     # A project's training-datasets folder holds a merged copy of all its tables.
-    if tables := [file for file in tables if named or "training-datasets" not in reading.relative(file)]:
+    if not named:
+        tables = [file for file in tables if "training-datasets" not in reading.relative(file)]
+    if tables:
         return tables
     # Below a SLEAP project lie its models' copies of the labels, and their predictions.
     packages = [file for file in files if file.suffix.lower() == ".slp"]
-    return [file for file in packages if len(file.parts) == min(len(other.parts) for other in packages)]
+    top_level = min((len(file.parts) for file in packages), default=0)
+    return [file for file in packages if len(file.parts) == top_level]
 
 
 def _read_project(reading: Reading, files: list[Path]) -> Dataset:
@@ -143,7 +151,8 @@ def _read_loose_files(reading: Reading, files: list[Path], named: Path | None) -
     reading.raise_errors()
     if named is None:
         below = [file for file in files if file.suffix.lower() in _YAML]
-        if yamls := _pose_yamls(below) or _yamls_beside(reading):
+        yamls = _pose_yamls(below) or _yamls_beside(reading)
+        if yamls:
             return _read_chosen_yaml(reading, yamls)
         if image_folders(reading.root):
             return read_yolo(reading, None, {})
@@ -161,14 +170,14 @@ def _yamls_beside(reading: Reading) -> dict[Path, Any]:
     with suppress(OSError):
         beside = [file for file in entries(reading.root.parent) if file.suffix.lower() in _YAML]
         for file, settings in _pose_yamls(beside).items():
-            place, _ = locate(file.parent, _text(settings.get("path")), _text(settings["train"]))
+            place, _ = locate(file.parent, _path_text(settings.get("path")), _path_text(settings["train"]))
             if place and place.is_relative_to(reading.root):
                 yamls[file] = settings
                 reading.notes.append(f"Found {file} beside the data folder.")
     return yamls
 
 
-def _text(value: Any) -> str:
+def _path_text(value: Any) -> str:
     return value if isinstance(value, str) else "."
 
 
@@ -180,6 +189,7 @@ def _yaml_or_none(file: Path) -> Any:
 
 
 def _json_beside_photos(root: Path) -> list[Path]:
+    """Lists the JSON files that share their folder and stem with a photo."""
     files = []
     for folder, names in walk(root):
         split_names = [stem_and_suffix(name) for name in names]
@@ -193,7 +203,7 @@ def _json_beside_photos(root: Path) -> list[Path]:
 def _label_files(root: Path) -> list[Path]:
     files = {
         Path(folder, name)
-        for folder, names in walk(root, depth=2)
+        for folder, names in walk(root, _SEARCH_DEPTH)
         for name in names
         if stem_and_suffix(name)[1] in _SUFFIXES
     }

@@ -18,9 +18,14 @@ from posekit.datasets.duplicates import connected_groups, copies
 from posekit.datasets.subsets import select_photos
 
 MANY_CLIPS = 5
-"""With fewer, setting a whole clip aside would keep too much of the data's variety from training."""
-SHORTEST_CUT_CLIP = 8
+"""With at least this many long clips, whole clips are set aside, and not stretches of each.
 
+With fewer, setting a whole clip aside would keep too much of the data's variety from training.
+"""
+SHORTEST_CUT_CLIP = 8
+"""A clip with fewer frames than this is short, and stays on one side if it can."""
+
+# `_rank_in_clip` explains these two.
 _STRETCH_RATIO = 3
 _FIRST_STRETCH_END = 36
 
@@ -35,20 +40,24 @@ def set_aside(split: Split, share: float) -> tuple[Split, Split]:
         return split, split
     has_labels = split.posed_counts > 0
     total = int(has_labels.sum())
+    # Val gets at least half the asked share, or in a small set all of it, up to three photos.
     fewest = max(1, math.ceil(share * total / 2), min(3, round(share * total)))
+    # It gets at most twice the share, and leaves train at least half of its own.
     most = max(fewest, min(2 * share, (1 + share) / 2) * total)
 
     names = [original_stem(file) for file in split.files.tolist()]
     ranks, units = _ranks_and_units(split, names, most)
     group_of_photo = connected_groups(units, copies(split).tolist())
-    sizes = np.bincount(group_of_photo, has_labels)
+    sizes = np.bincount(group_of_photo, has_labels)  # only photos with labels count
     # Copies may have different names. The first name speaks for the group, whatever the photos' order.
     ranking: dict[int, tuple[float, float]] = {}
     for photo in sorted(range(len(split)), key=lambda photo: (names[photo], split.files[photo])):
         ranking.setdefault(int(group_of_photo[photo]), (ranks[photo], _hashed(names[photo])))
 
     def lowest_groups(limit: float) -> list[int]:
-        taken, count = [], 0
+        """Takes groups in order of rank, skipping any that would bring val above `limit` photos."""
+        taken = []
+        count = 0
         for group in sorted(ranking, key=ranking.__getitem__):
             if ranking[group][0] >= share and count >= fewest:
                 break
@@ -77,7 +86,8 @@ def _ranks_and_units(split: Split, names: list[str], most: float) -> tuple[list[
     for clip, photos in clips.items():
         stays_whole = len(photos) <= most and (has_many_clips or lengths[clip] < SHORTEST_CUT_CLIP)
         numbers = [frames[photo].number or 0 for photo in photos]
-        # Counting from 0 holds when earlier frames join, but numbers such as 5000 to 5100 span no stretch.
+        # Frames are counted from 0, so that their ranks stay the same when earlier frames are added. But a
+        # range such as 5000 to 5100 would then miss every stretch, so it is counted from its own start.
         origin = min(numbers) if min(numbers) * _STRETCH_RATIO > max(numbers) else 0
         for photo, number in zip(photos, numbers, strict=True):
             if stays_whole:
@@ -111,7 +121,8 @@ def _portable_names(clips: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
         folders_of_name[name].append(folder)
     portable = {}
     for name, folders in folders_of_name.items():
-        endings, depth = [""] * len(folders), 0
+        endings = [""] * len(folders)
+        depth = 0
         while len(set(endings)) < len(folders):
             depth += 1
             endings = ["/".join(folder.split("/")[-depth:]) for folder in folders]
@@ -129,9 +140,11 @@ def _rank_in_clip(frame: int) -> float:
     opening = _FIRST_STRETCH_END / _STRETCH_RATIO
     if frame < opening:
         return frame / (2 * opening)
+    # This falls from 1 to 0 between the end of one stretch and the end of the next.
     return -math.log((frame + 0.5) / _FIRST_STRETCH_END, _STRETCH_RATIO) % 1
 
 
 def _hashed(name: str) -> float:
+    """Turns a name into a number from 0 to 1 that looks random but never changes."""
     digest = hashlib.sha256(name.encode(errors="replace")).digest()
     return int.from_bytes(digest[:6]) / 2**48

@@ -48,7 +48,7 @@ def read_csv(file: Path, delimiter: str) -> list[list[str]]:
 
 
 def read_mat(file: Path) -> dict[str, Any]:
-    """Nothing is squeezed, so that a list of one person looks like any other list."""
+    """Reads a MATLAB file's variables. No axis is squeezed, so a list of one looks like any other list."""
     from scipy.io import loadmat
 
     with parsing(file, "a MATLAB file"), file.open("rb") as stream:
@@ -59,7 +59,10 @@ def read_mat(file: Path) -> dict[str, Any]:
 
 @cache
 def _crashes_scipy(file: Path, _version: int) -> bool:
-    """One wrong byte can make SciPy's parser end the whole process, so a child tries the file first."""
+    """Tries a file in a child process, since one wrong byte can make SciPy's parser end the process.
+
+    `_version` only keys the cache, so that a changed file is tried again.
+    """
     trial = "import sys, scipy.io; scipy.io.loadmat(sys.stdin.buffer)"
     with file.open("rb") as stream:
         child = subprocess.run([sys.executable, "-P", "-c", trial], stdin=stream, capture_output=True)
@@ -77,12 +80,14 @@ def _without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
 def parsing(file: Path, kind: str, limit: int = MAX_BYTES) -> Iterator[None]:
     """Turns whatever a parser raises in the block into a DataError that names the file."""
     try:
-        if (size := file.stat().st_size) <= limit:
+        size = file.stat().st_size
+        if size <= limit:
             yield
             return
     except Exception as error:  # on damaged bytes, parsers raise nearly every kind
         if isinstance(error, OSError) and error.strerror:
             raise refusal(file, f"{error.strerror}.", "Check its path and permissions.") from None
-        cause = f"Can't read it as {kind}: {' '.join(str(error).split())[:300]}."
+        one_line = " ".join(str(error).split())
+        cause = f"Can't read it as {kind}: {one_line[:300]}."
         raise refusal(file, cause, "Repair it there, or export the labels again.") from None
     raise refusal(file, f"It has {size:,} bytes, and the limit is {limit:,}.", "Split it into smaller files.")

@@ -39,15 +39,15 @@ def read_label_studio(reading: Reading, documents: dict[Path, Any]) -> Dataset:
     tasks = {file: _tasks(documents[file]) for file in reading.in_split_order(list(documents))}
     entries = [task for own in tasks.values() for task in own if isinstance(task, dict)]
     # Once anybody has begun to label, a prediction that they have not accepted is no label.
-    model_labelled = not any(task.get("annotations") for task in entries) and any(
-        task.get("predictions") for task in entries
-    )
+    has_annotations = any(task.get("annotations") for task in entries)
+    model_labelled = not has_annotations and any(task.get("predictions") for task in entries)
     if model_labelled:
         reading.notes.append("No task has been submitted, so these labels are a model's predictions.")
     drawings = []
     for file, own in tasks.items():
         for position, task in enumerate(own):
-            place = f"task {task.get('id', position) if isinstance(task, dict) else position}"
+            task_id = task.get("id", position) if isinstance(task, dict) else position
+            place = f"task {task_id}"
             with reading.noting_faults(file, place):
                 labelled = task | {"annotations": task.get("predictions")} if model_labelled else task
                 drawings.append(_drawing(reading, file, place, labelled))
@@ -76,37 +76,50 @@ def _tasks(document: Any) -> list[Any]:
 
 
 def _regions_in_row(row: Entry) -> Iterator[Entry]:
+    """Yields the points and boxes of a JSON-MIN row, in the full export's form."""
     for values in row.values():
-        for value in values if isinstance(values, list) else ():
+        if not isinstance(values, list):
+            continue
+        for value in values:
             if isinstance(value, dict) and "original_width" in value and value.keys() & {"x", *_POINT_TYPES}:
                 kind = "rectanglelabels" if "height" in value else "keypointlabels"
                 yield value | {"type": kind, "value": value}
 
 
 def _drawing(reading: Reading, file: Path, place: str, task: Entry) -> Drawing:
-    entry = PhotoEntry(
-        _photo_name(task["data"]), file, reading.split_of(file), task.get("id"), is_upload=True
-    )
+    """Reads one task: its annotation that is marked as ground truth, or else its last one."""
+    name = _photo_name(task["data"])
+    entry = PhotoEntry(name, file, reading.split_of(file), task.get("id"), is_upload=True)
     drawing = Drawing(entry, place, [])
     done = [annotation for annotation in task.get("annotations") or () if not annotation.get("was_cancelled")]
     if not done:
         entry.status = Status.NOT_DONE
         return drawing
-    items = max(reversed(done), key=lambda annotation: bool(annotation.get("ground_truth")))["result"]
+    ground_truths = [annotation for annotation in done if annotation.get("ground_truth")]
+    chosen = ground_truths[-1] if ground_truths else done[-1]
+    items = chosen["result"]
     sized = next((item for item in items if "original_width" in item), None)
     if sized:
         entry.size = (sized["original_width"], sized["original_height"])
+    _add_shapes(reading, drawing, items)
+    if not drawing.shapes and any(item.get("type") in _POINT_TYPES for item in items):
+        entry.status = Status.FAULTY  # its subject's only points were dropped
+    return drawing
 
+
+def _add_shapes(reading: Reading, drawing: Drawing, items: list[Entry]) -> None:
+    """Adds an annotation's boxes and points. A point belongs to its parent box, or to one related to it."""
     box_ids = {item.get("id") for item in items if item.get("type") in _BOX_TYPES}
-    links = [(item["from_id"], item["to_id"]) for item in items if item.get("type") == "relation"]
-    related_box = {point: box for link in links for point, box in (link, link[::-1]) if box in box_ids}
+    related_box = _related_boxes(items, box_ids)
     # With separate KeyPoint and Labels tags, a region's label is a second item with the same id.
     labels = {item.get("id"): item["value"].get("labels") for item in items if item.get("type") == "labels"}
     for item in items:
-        if (kind := item.get("type")) not in (*_POINT_TYPES, *_BOX_TYPES):
+        kind = item.get("type")
+        if kind not in (*_POINT_TYPES, *_BOX_TYPES):
             continue
         value = item.get("value") or {}
-        label = str(next(iter(value.get(kind) or labels.get(item.get("id")) or ()), ""))
+        own_labels = value.get(kind) or labels.get(item.get("id")) or ()
+        label = str(next(iter(own_labels), ""))
         if kind in _BOX_TYPES:
             drawing.shapes.append(Box(label, _corners(value), item.get("id")))
         elif not label.strip():
@@ -116,16 +129,28 @@ def _drawing(reading: Reading, file: Path, place: str, task: Entry) -> Drawing:
         else:
             parent = item.get("parentID")
             group = parent if parent is not None and parent in box_ids else related_box.get(item.get("id"))
-            x, y = float(value["x"]) / 100, float(value["y"]) / 100
+            x, y = float(value["x"]) / 100, float(value["y"]) / 100  # from percentages
             drawing.shapes.append(Point(tidy_name(label), x, y, 2, group))
-    if not drawing.shapes and any(item.get("type") in _POINT_TYPES for item in items):
-        entry.status = Status.FAULTY  # its subject's only points were dropped
-    return drawing
+
+
+def _related_boxes(items: list[Entry], box_ids: set[Any]) -> dict[Any, Any]:
+    """Maps a region's id to the box that a relation joins it to, in either direction."""
+    related = {}
+    for item in items:
+        if item.get("type") != "relation":
+            continue
+        start, end = item["from_id"], item["to_id"]
+        if end in box_ids:
+            related[start] = end
+        if start in box_ids:
+            related[end] = start
+    return related
 
 
 def _photo_name(data: Entry) -> str:
     """Finds the photo in an upload's path, a URL, or /data/local-files/?d=path. Nothing is downloaded."""
-    for _, value in sorted(data.items(), key=lambda entry: entry[0] not in ("image", "img")):
+    usual_keys_first = sorted(data.items(), key=lambda entry: entry[0] not in ("image", "img"))
+    for _, value in usual_keys_first:
         if not isinstance(value, str):
             continue
         address = urlsplit(value)
@@ -137,5 +162,6 @@ def _photo_name(data: Entry) -> str:
 
 
 def _corners(value: Entry) -> tuple[float, ...]:
+    """Converts a rectangle from percentages to shares of the photo. A rotated one gives NO_BOX."""
     x, y, width, height = (float(value[key]) / 100 for key in ("x", "y", "width", "height"))
     return NO_BOX if float(value.get("rotation") or 0) else (x, y, x + width, y + height)

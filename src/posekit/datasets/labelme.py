@@ -34,8 +34,9 @@ def read_labelme(reading: Reading, documents: dict[Path, Any]) -> Dataset:
             reading.root, "Its LabelMe files have no points.", "Label each keypoint with a point shape."
         )
     shapes = (shape for drawing in drawings for shape in documents[drawing.entry.source]["shapes"])
-    if others := sorted({str(shape.get("shape_type")) for shape in shapes} - {"point", "rectangle"}):
-        reading.notes.append(f"Left out the shapes that are no points or rectangles: {examples(others)}.")
+    kinds = {str(shape.get("shape_type")) for shape in shapes}
+    if others := sorted(kinds - {"point", "rectangle"}):
+        reading.notes.append(f"Left out the shapes that are not points or rectangles: {examples(others)}.")
     if len(documents) > 1:
         drawings += _photos_without_file(reading, drawings, photos_beside)
     return build_from_subjects(reading, reading.root, subjects_from_shapes(reading, drawings), {})
@@ -55,19 +56,20 @@ def _photos_by_stem(folders: set[Path]) -> dict[tuple[Path, str], list[Path]]:
 def _photos_without_file(
     reading: Reading, drawings: Sequence[Drawing], photos: dict[tuple[Path, str], list[Path]]
 ) -> Iterator[Drawing]:
-    """Yields the photos beside the label files that have none, so that the user hears of them."""
+    """Yields an empty drawing for each photo that has no label file, so that the user hears of it."""
     labelled = set()
     for entry in (drawing.entry for drawing in drawings):
         for name in (entry.source.name, folded(entry.name).rpartition("/")[2]):
             labelled.add((entry.source.parent, folded(Path(name).stem)))
     for key, (file, *_) in photos.items():
         if key not in labelled:
-            status, split = Status.PROBABLY_NOT_DONE, _split_of(reading, file)
-            yield Drawing(PhotoEntry(file.name, file, split, status=status, file=str(file)), file.name, [])
+            split = _split_of(reading, file)
+            entry = PhotoEntry(file.name, file, split, status=Status.PROBABLY_NOT_DONE, file=str(file))
+            yield Drawing(entry, file.name, [])
 
 
 def _split_of(reading: Reading, file: Path) -> str:
-    """Only a whole folder name counts, since a photo or a session may be called test_3."""
+    """Reads a file's split from a whole folder name, since a photo or a session may be called test_3."""
     folders = reading.relative(file).lower().split("/")[:-1]
     return next((SPLIT_WORDS[name] for name in reversed(folders) if name in SPLIT_WORDS), "train")
 
@@ -81,8 +83,9 @@ def _drawing(reading: Reading, file: Path, document: dict[str, Any], namesakes: 
         entry.file = str(namesakes[0])
     drawing = Drawing(entry, Path(name).name, [])
     for shape in document["shapes"]:
-        label, group = tidy_name(str(shape.get("label") or "")), shape.get("group_id")
-        group = None if group is None else str(group)
+        label = tidy_name(str(shape.get("label") or ""))
+        group_id = shape.get("group_id")
+        group = None if group_id is None else str(group_id)
         corners = [(float(x), float(y)) for x, y in shape.get("points") or () if None not in (x, y)]
         if shape.get("shape_type") == "rectangle" and corners:
             xs, ys = zip(*corners, strict=True)  # LabelMe stores two corners, and X-AnyLabeling four

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from posekit.core.skeletons import COCO
+from posekit.core.words import counted
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.deeplabcut import FRAMES_FOLDER
 from posekit.datasets.faults import refusal, summarised
@@ -23,9 +24,9 @@ from posekit.datasets.skeleton_file import SKELETON_FILE, read_settings, with_se
 from posekit.datasets.subsets import select_photos
 
 USUAL_EMPTY_SHARE = 0.1
-"""Sets get up to this share of empty photos on purpose. More suggest unfinished work."""
+"""Users add up to this share of photos without subjects on purpose. More suggest unfinished labelling."""
 USUAL_EMPTY_COUNT = 3
-"""A share says nothing about so few."""
+"""Up to this many photos without labels count as empty, however small the data set is."""
 
 _LABEL_FOLDERS = ("annotations", "annotation", "annot", "labels", "mpii_human_pose_v1_u12_2")
 _COCO_PHOTO = re.compile(r"(?:^|[/\\]|COCO_[a-z]+2014_)(000000\d{6})\.jpg$")
@@ -42,9 +43,9 @@ def load_dataset(
 ) -> Dataset:
     """Reads a folder, a label file, or "figures". Raises a PosekitError that lists every error.
 
-    Warnings join the notes. `bystanders` says that some subjects in the photos have no labels. Without
-    `needs_photos` a photo may be missing or damaged. Its `files` entry is then the labels' own name, and its
-    size the stated one, or 0.
+    Warnings are added to the data set's notes. `bystanders` says that some subjects in the photos have no
+    labels. With `needs_photos=False` a photo may be missing or damaged. Its `files` entry is then the name
+    that the labels give it, and its size is the one that they state, or 0.
     """
     dataset, reading = read_despite_faults(path, category, skeleton_file, bystanders, needs_photos)
     reading.raise_errors()
@@ -59,11 +60,12 @@ def read_despite_faults(
     bystanders: bool,
     needs_photos: bool = True,
 ) -> tuple[Dataset | None, Reading]:
-    """Returns as much as could be read, and the reading with its faults."""
-    # A folder of that name may hold the user's own labels, or only the figures of their paper.
+    """Returns as much of the data set as could be read, or None, and the Reading that holds the faults."""
+    # "figures" names the generated data set, unless the user has a folder of that name with labels in it.
     generated = Path(path) == Path("figures") and not holds_labels(Path(path))
     path = cached_figures() if generated else Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
-    dataset, reading = None, Reading(path, category, needs_photos)
+    reading = Reading(path, category, needs_photos)
+    dataset = None
     with reading.noting_faults(path), _collector_paused():
         if not path.exists():
             raise refusal(path, "It does not exist.", "Name a data folder or a label file.")
@@ -86,15 +88,23 @@ def read_despite_faults(
 
 
 def _root_of(path: Path) -> Path:
+    """Finds the data set's top folder from the file or folder that the user named."""
     folder = path if path.is_dir() else path.parent
     if folder.parent.name == FRAMES_FOLDER and path != folder:
         return folder.parent.parent
     if folder.name.lower() in _LABEL_FOLDERS:
         is_whole_export = path == folder and child(folder, "images") is not None
         return folder if is_whole_export else folder.parent
-    while len(inside := entries(folder)) == 1 and inside[0].is_dir() and not inside[0].is_symlink():
-        folder = inside[0]  # an unpacked archive's wrapper
-    return folder
+    return _without_wrappers(folder)
+
+
+def _without_wrappers(folder: Path) -> Path:
+    """Descends through folders that hold only one folder, as unpacking an archive often leaves."""
+    while True:
+        inside = entries(folder)
+        if len(inside) != 1 or not inside[0].is_dir() or inside[0].is_symlink():
+            return folder
+        folder = inside[0]
 
 
 def _is_coco_benchmark(dataset: Dataset) -> bool:
@@ -102,6 +112,7 @@ def _is_coco_benchmark(dataset: Dataset) -> bool:
 
 
 def _has_coco_photos(dataset: Dataset) -> bool:
+    """Tells whether all photos have the names, ids and sizes of those in the COCO benchmark."""
     for split in dataset.splits.values():
         if split.sizes.max() > _COCO_LONGEST_SIDE:
             return False
@@ -113,14 +124,17 @@ def _has_coco_photos(dataset: Dataset) -> bool:
 
 
 def _without_unlabelled_photos(dataset: Dataset, reading: Reading) -> Dataset:
-    """Leaves out the photos without labels if they are too many to be empty, and says what was assumed."""
+    """Decides whether the photos without labels show nobody or are not labelled yet, and notes which.
+
+    A few are kept as photos of nobody. Many are left out, since they would teach subjects as background.
+    """
     unknown = reading.maybe_unlabelled
     is_skipped = reading.unlabelled_photos == "skip"
     if not unknown or (_has_coco_photos(dataset) and not is_skipped):  # half of COCO's photos show nobody
         return dataset
     total = sum(len(split) for split in dataset.splits.values())
     names = examples(sorted(Path(file).name for file in unknown))
-    without_labels = f"{len(unknown)} of {total} photos without labels ({names})"
+    without_labels = f"{len(unknown):,} of {counted(total, 'photo')} without labels ({names})"
     subject = dataset.subject or "subject"
     if not is_skipped and len(unknown) <= max(USUAL_EMPTY_COUNT, USUAL_EMPTY_SHARE * total):
         reading.notes.append(
@@ -128,11 +142,18 @@ def _without_unlabelled_photos(dataset: Dataset, reading: Reading) -> Dataset:
             f"If nobody labelled them yet, write `unlabelled_photos: skip` in {SKELETON_FILE}."
         )
         return dataset
-    advice = f" If they show no {subject}, write `unlabelled_photos: empty` in {SKELETON_FILE}."
-    reading.notes.append(f"Left out {without_labels}, as not labelled yet.{'' if is_skipped else advice}")
+    note = f"Left out {without_labels}, as not labelled yet."
+    if not is_skipped:
+        note += f" If they show no {subject}, write `unlabelled_photos: empty` in {SKELETON_FILE}."
+    reading.notes.append(note)
+    return _leave_out(dataset, unknown)
+
+
+def _leave_out(dataset: Dataset, files: set[str]) -> Dataset:
+    """Moves these photos to their split's `left_out`, and drops any split that has no others."""
     splits = {}
     for name, split in dataset.splits.items():
-        dropped = np.array([file in unknown for file in split.files.tolist()])
+        dropped = np.array([file in files for file in split.files.tolist()])
         left_out = zip(split.files[dropped].tolist(), split.photo_ids[dropped].tolist(), strict=True)
         if not dropped.all():
             splits[name] = replace(select_photos(split, ~dropped), left_out=(*split.left_out, *left_out))

@@ -11,6 +11,7 @@ from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import boxes_from
 from posekit.core.skeletons import MPII
+from posekit.core.words import counted
 from posekit.datasets.annolist import HEAD_SIZE_PER_SCALE, AnnolistEntry, members, parse_annolist
 from posekit.datasets.builder import NO_BOX, DatasetBuilder
 from posekit.datasets.dataset import Dataset
@@ -21,7 +22,7 @@ from posekit.datasets.reading import Reading
 
 VALIDATION_GROUPS = Path(__file__).with_name("mpii_validation.json")
 _BOX_PER_SCALE = np.array([120.0, 200.0])
-"""MPII's `scale` is a person's height over 200."""
+"""A person's rough width and height in pixels at a `scale` of 1. MPII's `scale` is the height over 200."""
 _NEVER_SHIPPED = ("002878268.jpg", "013401523.jpg", "040348287.jpg")
 """The release lists these, but its archive of photos lacks them."""
 _PHOTO_NAME = re.compile(r"(^|/)\d{9}\.jpg$")
@@ -34,7 +35,9 @@ def is_hrnet(document: Any) -> bool:
 
 
 def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) -> Dataset:
+    """Reads HRNet's JSON files, which have an entry for each person, in 1-based pixels."""
     reading.format = "mpii-hrnet"
+    # trainval.json repeats the other files, so it is read only if it is alone.
     files = [file for file in documents if file.stem.lower() != "trainval"] or list(documents)
     # These files hold only some of each photo's people.
     builder = DatasetBuilder(reading, MPII, everyone_labelled=False)
@@ -44,15 +47,18 @@ def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) ->
         for position, entry in enumerate(documents[file]):
             with reading.noting_faults(file, f"entry {position}"):
                 xy, labelled = _hrnet_joints(entry)
-                head_size, (x, y) = HEAD_SIZE_PER_SCALE * float(entry["scale"]), map(float, entry["center"])
+                head_size = HEAD_SIZE_PER_SCALE * float(entry["scale"])
+                x, y = map(float, entry["center"])
                 if not np.isfinite(head_size + x + y):
                     raise PosekitError("Its `scale` or `center` is not a number.", "Use HRNet's own file.")
                 extras = {"head_sizes": head_size, "centres": (x - 1, y - 1), "single": True}
-                if (name := entry["image"]) not in photos:
+                name = entry["image"]
+                if name not in photos:
                     if not isinstance(name, str):
                         raise PosekitError("Its `image` is not a name.", "Use HRNet's own file.")
                     photos[name] = builder.add_photo(PhotoEntry(name, file, split))
-                points = np.column_stack([xy, 2 * labelled]).ravel().tolist()
+                visibility = np.where(labelled, 2, 0)
+                points = np.column_stack([xy, visibility]).ravel().tolist()
                 builder.add_subject(photos[name], points, extras=extras)
     # Users convert their own photos to this form too.
     is_mpii = all(_PHOTO_NAME.search(entry.name) for entry in builder.entries)
@@ -60,16 +66,25 @@ def read_hrnet(reading: Reading, documents: dict[Path, list[dict[str, Any]]]) ->
 
 
 def _hrnet_joints(entry: dict[str, Any]) -> tuple[Array, Array]:
-    xy, labelled = np.array(entry["joints"], np.float64) - 1, np.array(entry["joints_vis"], np.float64) > 0
+    """Gives a person's joints in 0-based pixels, (16, 2), and which of them are labelled, (16,)."""
+    xy = np.array(entry["joints"], np.float64) - 1
+    labelled = np.array(entry["joints_vis"], np.float64) > 0
     if xy.shape != (len(MPII), 2) or labelled.shape != (len(MPII),):
         raise PosekitError("Its joints are not MPII's.", "Give 16 `joints` as [x, y], and 16 `joints_vis`.")
     return xy, labelled
 
 
 def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
+    """Reads the RELEASE struct of MPII's own MATLAB file.
+
+    MPII has two tasks: one scores well separated single people, and the other groups of people. The release
+    has no validation split, so val is made of the groups in VALIDATION_GROUPS and of the people in HRNet's
+    valid.json, if that lies beside it.
+    """
     reading.format = "mpii"
     entries = parse_annolist(members(release, "annolist"), file)
-    is_training, separated = members(release, "img_train"), members(release, "single_person")
+    is_training = members(release, "img_train")
+    separated = members(release, "single_person")
     if not len(entries) == len(is_training) == len(separated):
         raise refusal(
             file,
@@ -77,22 +92,19 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
             "Use MPII's own release file.",
         )
     all_groups = _toolkit_groups(reading, file, len(entries))
-    validation_centres = defaultdict(list)
-    for name, x, y in read_json(VALIDATION_GROUPS)["groups"]:
-        validation_centres[name].append((x - 1, y - 1))
+    validation_centres = _validation_centres()
     validation_people = _validation_people(reading, file)
 
     builder = DatasetBuilder(reading, MPII, keep_every_row=True)
     next_group = 0
-    test_groups: list[str | None] = []
+    test_groups: list[str | None] = []  # for each, its photo's name if it can't be predicted
     for index, entry in enumerate(entries):
         has_people = entry.visibility.any() if is_training[index] else np.isfinite(entry.scales).any()
         with reading.noting_faults(file, f"annolist({index + 1})"):
             singles = np.ravel(separated[index]).astype(int) - 1
             single = np.isin(np.arange(len(entry.xy)), singles)
-            groups = [
-                group for group in (all_groups[index] if all_groups else []) if not set(group) & set(singles)
-            ]
+            photo_groups = all_groups[index] if all_groups else []
+            groups = [group for group in photo_groups if set(group).isdisjoint(singles)]
             is_absent = not has_people or entry.name in _NEVER_SHIPPED
             if not is_training[index]:
                 test_groups += [entry.name if is_absent else None] * len(groups)
@@ -106,7 +118,8 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
                     single = _same_people(entry, validation_people.get(entry.name, []))
             group_of = np.full(len(entry.xy), -1)
             for group in groups:
-                group_of[group], next_group = next_group, next_group + 1
+                group_of[group] = next_group
+                next_group += 1
             photo = builder.add_photo(PhotoEntry(entry.name, file, split))
             _add_people(builder, photo, entry, single, group_of if all_groups else None)
     metric = "mpii-ap" if all_groups else "pckh"
@@ -117,13 +130,15 @@ def read_release(reading: Reading, file: Path, release: Array) -> Dataset:
 
 
 def _beside(reading: Reading, file: Path, name: str) -> Path | None:
+    """Finds a file of this name beside the release file, in the data folder, or in its annot folder."""
     folders = (file.parent, reading.root, reading.root / "annot")
     return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
 
 def _toolkit_groups(reading: Reading, file: Path, photos: int) -> list[list[Array]]:
-    """Lists each photo's groups of 0-based people, or nothing without the toolkit's file."""
-    if (groups_file := _beside(reading, file, "groups_v12.mat")) is None:
+    """Lists each photo's groups, as 0-based indices of people. It is empty without the toolkit's file."""
+    groups_file = _beside(reading, file, "groups_v12.mat")
+    if groups_file is None:
         reading.notes.append(
             "Scoring by PCKh: multi-person AP needs the toolkit's groups_v12.mat beside the labels."
         )
@@ -132,13 +147,26 @@ def _toolkit_groups(reading: Reading, file: Path, photos: int) -> list[list[Arra
     if len(cells) != photos:
         raise refusal(
             groups_file,
-            f"It lists {len(cells)} photos, and the release {photos}.",
+            f"It lists {counted(len(cells), 'photo')}, and the release {photos:,}.",
             "Use the toolkit's own file.",
         )
-    return [[np.ravel(group).astype(int) - 1 for group in np.ravel(cell) if np.size(group)] for cell in cells]
+    return [_groups_in(cell) for cell in cells]
+
+
+def _groups_in(cell: Array) -> list[Array]:
+    return [np.ravel(group).astype(int) - 1 for group in np.ravel(cell) if np.size(group)]
+
+
+def _validation_centres() -> dict[str, list[tuple[float, float]]]:
+    """Gives the 0-based centres of the published validation groups, by photo name."""
+    centres = defaultdict(list)
+    for name, x, y in read_json(VALIDATION_GROUPS)["groups"]:
+        centres[name].append((x - 1, y - 1))
+    return centres
 
 
 def _validation_people(reading: Reading, file: Path) -> dict[str, list[tuple[Array, Array]]]:
+    """Gives the joints of the people in HRNet's valid.json by photo name, if there is such a file."""
     people = defaultdict(list)
     if valid := _beside(reading, file, "valid.json"):
         with reading.noting_faults(valid):
@@ -150,17 +178,23 @@ def _validation_people(reading: Reading, file: Path) -> dict[str, list[tuple[Arr
 def _nearest_groups(
     entry: AnnolistEntry, groups: list[Array], centres: list[tuple[float, float]]
 ) -> list[Array]:
-    """The published split knows a group only by the middle of the box around its members' positions."""
+    """Picks the group that is nearest to each of `centres`.
+
+    The published split identifies a group only by the middle of the box around its members' positions.
+    """
     if not groups:
         return []
-    middles = np.array(
-        [(entry.centres[group].min(axis=0) + entry.centres[group].max(axis=0)) / 2 for group in groups]
-    )
-    distances = (np.nan_to_num(np.linalg.norm(middles - centre, axis=1), nan=np.inf) for centre in centres)
-    return [groups[nearest] for nearest in dict.fromkeys(int(distance.argmin()) for distance in distances)]
+    positions = [entry.centres[group] for group in groups]
+    middles = np.array([(own.min(axis=0) + own.max(axis=0)) / 2 for own in positions])
+    nearest = []
+    for centre in centres:
+        distances = np.nan_to_num(np.linalg.norm(middles - centre, axis=1), nan=np.inf)
+        nearest.append(int(distances.argmin()))
+    return [groups[index] for index in dict.fromkeys(nearest)]
 
 
 def _same_people(entry: AnnolistEntry, listed: list[tuple[Array, Array]]) -> Array:
+    """Marks the photo's people who are in HRNet's list, matching each by the nearest joints."""
     nearest = [np.abs(entry.xy - xy)[:, labelled].sum(axis=(1, 2)).argmin() for xy, labelled in listed]
     return np.isin(np.arange(len(entry.xy)), nearest)
 

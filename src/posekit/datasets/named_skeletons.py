@@ -23,15 +23,15 @@ def benchmark_like(names: Collection[str]) -> Skeleton | None:
 
 
 def tidy_name(name: str) -> str:
-    """Joints are matched by name, so invisible differences must not count."""
+    """Normalises a joint name's Unicode form and outer spaces, so that names which look alike match."""
     return unicodedata.normalize("NFC", name).strip()
 
 
 def in_standard_order(names: Collection[str]) -> list[str]:
-    """Orders the joints of a format that gives no order, whichever was clicked first."""
+    """Orders joints that a format gives in no fixed order: as their benchmark does, or else by name."""
     if known := benchmark_like(names):
         return sorted(names, key=lambda name: known.names.index(plain_name(name)))
-    return sorted(sorted(names), key=natural_order)
+    return sorted(names, key=lambda name: (natural_order(name), name))
 
 
 def skeleton_named(
@@ -40,9 +40,13 @@ def skeleton_named(
     flip_pairs: Iterable[Sequence[int]] | None = None,
     sigmas: Sequence[float] | None = None,
 ) -> Skeleton:
-    """A benchmark's joints bring its edges and sigmas, so that every export of it reads and scores alike."""
+    """Builds a skeleton from a label file's joint names, and whatever else the file gives.
+
+    A benchmark's joints bring its edges and sigmas, so that every export of it reads and scores alike.
+    """
     if known := benchmark_like(names):
         theirs = [known.names.index(plain_name(name)) for name in names]
         edges = [(theirs.index(a), theirs.index(b)) for a, b in known.edges]
-        sigmas = sigmas or [known.sigmas[joint] for joint in theirs]
+        if not sigmas:
+            sigmas = [known.sigmas[joint] for joint in theirs]
     return Skeleton.create([tidy_name(name) for name in names], edges, flip_pairs, sigmas)

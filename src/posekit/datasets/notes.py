@@ -9,6 +9,7 @@ from posekit.datasets.reading import examples
 
 
 def skeleton_notes(skeleton: Skeleton) -> Iterator[str]:
+    """Yields notes on mirroring, on keypoints without names, and on default OKS sigmas."""
     yield from _mirroring_notes(skeleton)
     for name, known in BENCHMARKS.items():
         if list(skeleton.names) == numbered_names(len(known)):

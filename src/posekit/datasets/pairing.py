@@ -35,7 +35,9 @@ def photos_of_results(path: Path, rows: Sequence[Row], truth: Split) -> Array:
         return _photos_by_frame(path, rows, truth)
     files = [*truth.files.tolist(), *(file for file, _ in truth.left_out)]
     ids = [*truth.photo_ids.tolist(), *(photo_id for _, photo_id in truth.left_out)]
-    by_id = {str(photo_id): photo for photo, photo_id in reversed(list(enumerate(ids)))}
+    by_id: dict[str, int] = {}
+    for photo, photo_id in enumerate(ids):
+        by_id.setdefault(str(photo_id), photo)
     by_name = _same_files({str(row["file_name"]) for row in rows if "file_name" in row}, files)
 
     def photo_of(row: Row) -> int:
@@ -43,16 +45,18 @@ def photos_of_results(path: Path, rows: Sequence[Row], truth: Split) -> Array:
         if "file_name" not in row:
             return with_id
         namesakes = by_name[str(row["file_name"])]
-        if len(namesakes) > 1 and with_id not in namesakes:
+        if len(namesakes) <= 1:
+            return namesakes[0] if namesakes else STRANGER
+        if with_id not in namesakes:
             raise PosekitError(
                 f"{path} has a result for {row['file_name']!r}, and the truth has several such photos: "
                 f"{examples([files[photo] for photo in namesakes])}.",
                 "Predict on the folder above them.",
             )
-        return with_id if len(namesakes) > 1 else next(iter(namesakes), STRANGER)
+        return with_id
 
     photos = np.array([photo_of(row) for row in rows], int)
-    photos[photos >= len(truth)] = UNLABELLED
+    photos[photos >= len(truth)] = UNLABELLED  # these index the left-out photos
     if (photos >= 0).any():  # CVAT's export for video does not even list the frames without labels
         is_frame = [CVAT_FRAME.search(str(row.get("file_name"))) is not None for row in rows]
         photos[(photos == STRANGER) & is_frame] = UNLABELLED
@@ -60,18 +64,18 @@ def photos_of_results(path: Path, rows: Sequence[Row], truth: Split) -> Array:
 
 
 def _photos_by_frame(path: Path, rows: Sequence[Row], truth: Split) -> Array:
-    """A video's rows have the frame's number as their `image_id`, which the truth's ids need not be."""
+    """Pairs a video's rows, whose `image_id` is a frame number, with the photos named after it."""
     frames = frames_of(truth.files.tolist())
     clips = sorted({f"{Path(frame.folder).name}/{frame.clip}" for frame in frames})
     photo_of_frame = {str(frame.number): photo for photo, frame in enumerate(frames)}
     fix = "Predict on the truth's photos instead."
     if any(frame.number is None for frame in frames):
         raise PosekitError(
-            f"{path} is of a video, but the truth's photos have no frame numbers in their names.", f"{fix}"
+            f"{path} is of a video, but the truth's photos have no frame numbers in their names.", fix
         )
     if len(clips) > 1 or len(photo_of_frame) < len(frames):
         raise PosekitError(
-            f"{path} is of one video, but the truth has frames of several: {examples(clips)}.", f"{fix}"
+            f"{path} is of one video, but the truth has frames of several: {examples(clips)}.", fix
         )
     if _may_count_from_1(frames, truth):
         warnings.warn(
@@ -91,13 +95,17 @@ def _may_count_from_1(frames: Sequence[ClipFrame], truth: Split) -> bool:
 
 
 def _same_files(names: Iterable[str], files: Sequence[str]) -> dict[str, list[int]]:
-    """Finds for each name the files that share the most of its path's end."""
+    """Finds for each name the indices of the files whose paths share the longest ending with it."""
     with_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for photo, file in enumerate(files):
         for ending in _endings(file):
             with_ending[ending].append(photo)
-    longest = {name: next(filter(with_ending.__contains__, _endings(name)), ()) for name in names}
-    # val/1.jpg claims the truth's photo, so train/1.jpg, which ends less alike, can't.
+
+    def longest_shared_ending(name: str) -> tuple[str, ...]:
+        return next((ending for ending in _endings(name) if ending in with_ending), ())
+
+    longest = {name: longest_shared_ending(name) for name in names}
+    # A photo goes to the name that matches it best: if val/1.jpg matches it, train/1.jpg does not get it too.
     unique = sorted((ending for ending in longest.values() if len(with_ending[ending]) == 1), key=len)
     claims = {with_ending[ending][0]: len(ending) for ending in unique}
     return {

@@ -1,4 +1,8 @@
-"""Finds the photos that labels name, often by paths of another machine or by bare names."""
+"""Finds the photos that labels name, often by paths of another machine or by bare names.
+
+Photos with the same name in different folders are *namesakes*. A label file's *home* is the nearest folder,
+from its own upwards, that has photos somewhere below it. An *ending* is the last few folders of a path.
+"""
 
 import os
 import re
@@ -13,13 +17,18 @@ from posekit.datasets.folder import folded, split_named, stem_and_suffix, walk
 from posekit.media.photos import PHOTO_SUFFIXES
 
 Parts = tuple[str, ...]
-"""A path's folder names, folded."""
+"""A path's folder names, normalised by `folded`."""
 
 _MANY_NAMESAKES = 8
-"""Every clip of a large set has a frame_000000, and comparing each with all would take quadratic time."""
+"""With more namesakes than this, the likely ones are looked up by folder first.
+
+Every clip of a large set has a frame_000000, and comparing each with all would take quadratic time.
+"""
 
 
 class Wanted(NamedTuple):
+    """A photo to find, under the name that a label file gives it."""
+
     name: str
     label_folder: Path
     split: str
@@ -28,10 +37,13 @@ class Wanted(NamedTuple):
 
 
 class Found(NamedTuple):
+    """The outcome of one search. `file` is None if it failed."""
+
     file: str | None
     doubt: str = ""
     """Why no file was chosen, if the photo is not simply missing."""
     is_renamed: bool = False
+    """True if the name matched only after a server's renaming of uploads was undone."""
 
 
 class _Candidate(NamedTuple):
@@ -51,16 +63,21 @@ class PhotoFinder:
         self._namesakes_by_place: dict[str, dict[tuple[str, Parts], list[_Candidate]]] = {}
 
     def find_all(self, wanted: Sequence[Wanted], label_folders: Iterable[Path]) -> list[Found]:
-        """Takes all names at once, with all label files' folders, since those tell whose a namesake is."""
+        """Finds each wanted photo.
+
+        Pass all names at once, with the folders of all label files: those help to tell namesakes apart.
+        """
         paths = [_parts(photo.name) or ("",) for photo in wanted]
         named_folders = {ending for folder in {path[:-1] for path in paths} for ending in _endings(folder)}
         homes = {folder: self._home(folder) for folder in label_folders}
         all_homes = set(homes.values())
 
         def find(photo: Wanted, path: Parts) -> Found:
-            if (file := self._as_written(photo)) is not None:
+            file = self._as_written(photo)
+            if file is not None:
                 return Found(file)
-            folders, name, home = path[:-1], path[-1], homes[photo.label_folder]
+            folders, name = path[:-1], path[-1]
+            home = homes[photo.label_folder]
             for namesakes, is_renamed in self._searches(name, folders, home, photo.is_upload):
                 candidates = [
                     candidate
@@ -94,7 +111,8 @@ class PhotoFinder:
         for namesakes in self._by_stem.values():
             for photo in namesakes:
                 # This is Django's rule for the names of uploaded files.
-                photos[re.sub(r"[^-\w.]", "", folded(photo.name).strip().replace(" ", "_"))].append(photo)
+                upload_name = re.sub(r"[^-\w.]", "", folded(photo.name).strip().replace(" ", "_"))
+                photos[upload_name].append(photo)
         return photos
 
     @cached_property
@@ -105,6 +123,7 @@ class PhotoFinder:
 
     @cached_property
     def _folder_endings(self) -> set[Parts]:
+        """The endings of all folders that hold photos, or that are empty and so may have lost them."""
         parents = {Path(folder).parent for folder in self._files_in}
         emptied = [
             _parts(os.path.relpath(folder, self.root))
@@ -133,6 +152,7 @@ class PhotoFinder:
         return parts
 
     def _as_written(self, photo: Wanted) -> str | None:
+        """Finds a photo whose path is right as it stands, from the label file's folder or from the root."""
         name = photo.name.replace("\\", "/")
         if "/" not in name:
             return None
@@ -150,7 +170,8 @@ class PhotoFinder:
     ) -> Iterator[tuple[list[_Candidate], bool]]:
         """Yields ever wider lists of photos that a name may mean, each with whether they were renamed."""
         stem = stem_and_suffix(name)[0]
-        if len(self._by_stem.get(stem) or self._by_stem.get(name, ())) > _MANY_NAMESAKES:
+        namesakes = self._by_stem.get(stem) or self._by_stem.get(name, [])
+        if len(namesakes) > _MANY_NAMESAKES:
             yield self._nearest_namesakes(name, folders, home), False
         yield self._named(name), False
         if is_upload:
@@ -179,10 +200,16 @@ class PhotoFinder:
             is_named_by_others = shared < len(actual) and actual[-shared - 1 :] in named_folders
             if has_better_folder or is_named_by_others:
                 return False
-        return shared > 0 or split not in self._splits or self._split_of_folder[folder] in (split, None)
+        if shared > 0 or split not in self._splits:
+            return True
+        # The split has a folder of its own, so the photo can't be in another split's.
+        return self._split_of_folder[folder] in (split, None)
 
     def _likeliest(self, candidates: list[_Candidate], photo: Wanted, home: Parts) -> Found:
+        """Chooses the best candidate, or none if the best two tie."""
+
         def likelihood(candidate: _Candidate) -> tuple[int, ...]:
+            """Lists the clues in a candidate's favour, the strongest first."""
             folder = self._folders[candidate.folder]
             return (
                 _shared_ending(_parts(candidate.folder), _parts(photo.name)[:-1]),
@@ -206,10 +233,12 @@ def _parts(path: str) -> Parts:
 
 
 def _endings(parts: Parts) -> list[Parts]:
+    """Lists the endings of a path, the longest first."""
     return [parts[start:] for start in range(len(parts))]
 
 
 def _shared_ending(first: Parts, second: Parts) -> int:
+    """Counts the parts at the end of two paths that are the same."""
     count = 0
     while count < min(len(first), len(second)) and first[-count - 1] == second[-count - 1]:
         count += 1
@@ -217,7 +246,7 @@ def _shared_ending(first: Parts, second: Parts) -> int:
 
 
 def _belongs_elsewhere(folder: Parts, home: Parts, all_homes: set[Parts]) -> bool:
-    """Tells whether a folder lies with another label file, as those of two exports side by side do."""
+    """Tells whether a folder is in another label file's home, as when two exports lie side by side."""
     if folder[: len(home)] == home:
         return False
     above = (folder[:depth] for depth in range(1, len(folder) + 1))
@@ -225,7 +254,10 @@ def _belongs_elsewhere(folder: Parts, home: Parts, all_homes: set[Parts]) -> boo
 
 
 def _without_shared_files(wanted: Sequence[Wanted], paths: list[Parts], found: list[Found]) -> list[Found]:
-    """Takes a file from entries that name different folders, unless one of them names its folder best."""
+    """Settles the cases in which names with different folders were matched to the same file.
+
+    The name whose folders fit the file best keeps it. If two fit equally well, neither does.
+    """
     claims = defaultdict(list)
     for entry, result in enumerate(found):
         if result.file is not None:
@@ -239,7 +271,7 @@ def _without_shared_files(wanted: Sequence[Wanted], paths: list[Parts], found: l
         for entry in entries:
             folder, best_folder = paths[entry][:-1], paths[best][:-1]
             if _shared_ending(folder, best_folder) == min(len(folder), len(best_folder)):
-                continue
+                continue  # one path is an ending of the other, so both may mean this file
             found[entry] = Found(None)
             if shared[entry] == shared[best]:
                 doubt = f"{file} could be {wanted[best].name!r} or {wanted[entry].name!r}."

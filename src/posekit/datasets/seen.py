@@ -1,4 +1,4 @@
-"""A model's record of the photos that it has learnt from, so that a score on them can say so."""
+"""Records which photos a model was trained on, so that scoring it on those photos can carry a warning."""
 
 import base64
 from collections.abc import Iterable
@@ -10,17 +10,21 @@ from posekit.datasets.dataset import Split
 from posekit.datasets.duplicates import digests
 
 _BYTES = 5
-"""Of each photo's hash. With all of COCO on record, one other photo in ten million matches by chance."""
+"""How many bytes of each photo's hash are kept.
+
+With all of COCO on record, one other photo in ten million matches by chance.
+"""
 
 
 def photo_record(splits: Iterable[Split], earlier: str | None = None) -> str:
-    """Encode the splits' photos, together with those of an `earlier` record."""
+    """Encodes the hashes of the splits' photos as text, together with those of an `earlier` record."""
     hashes = np.unique(np.concatenate([_decoded(earlier or ""), *map(_short_hashes, splits)]))
-    return base64.b64encode(hashes.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :_BYTES].tobytes()).decode()
+    low_bytes = hashes.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :_BYTES]
+    return base64.b64encode(low_bytes.tobytes()).decode()
 
 
 def on_record(split: Split, record: str) -> Array:
-    """Say of each photo whether the record has it, (N,)."""
+    """Marks the split's photos that are in the record, (N,)."""
     return np.isin(_short_hashes(split), _decoded(record))
 
 

@@ -16,13 +16,17 @@ from posekit.datasets.subsets import with_skeleton
 
 SKELETON_FILE = "skeleton.yaml"
 _DATA_KEYS = ("subject", "unlabelled_photos")
+"""The keys that describe the photos, and not the skeleton."""
 KEYS = ("names", "edges", "flip_pairs", "sigmas", "parents", *_DATA_KEYS)
 
 Settings = dict[str, Any]
 
 
 def read_settings(reading: Reading, own_file: Path | None, chosen_file: Path | None) -> Settings:
-    """Reads the chosen skeleton file, or the data's own. What the latter says of the photos stays."""
+    """Reads the skeleton file that the user chose, or else the one in the data folder.
+
+    With both, the data folder's file still supplies the keys that describe the photos.
+    """
     settings: Settings = {}
     if own_file:
         with reading.noting_faults(own_file):
@@ -54,7 +58,9 @@ def _read(file: Path) -> Settings:
 
 
 def with_settings(dataset: Dataset, settings: Settings) -> Dataset:
-    splits, found = dataset.splits, dataset.skeleton
+    """Applies a skeleton file's settings to a data set."""
+    splits = dataset.splits
+    found = dataset.skeleton
     names = _names(settings["names"], found) if "names" in settings else found.names
     if names == found.names:
         base = found
@@ -73,6 +79,7 @@ def with_settings(dataset: Dataset, settings: Settings) -> Dataset:
 
 
 def _names(given: Any, found: Skeleton) -> tuple[str, ...]:
+    """Checks `names`, which must either rename the joints in place or reorder them, but not both."""
     if isinstance(given, str) and given.lower() in BENCHMARKS:
         given = list(BENCHMARKS[given.lower()].names)
     is_list_of_names = isinstance(given, list) and all(isinstance(name, str) for name in given)
@@ -97,17 +104,20 @@ def _moved(names: Sequence[str], found: Skeleton) -> list[str]:
 
 
 def _renamed(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
-    """Keeps the flip pairs that the data gave, and adds those that the new names show."""
+    """Renames the joints, keeping the data's flip pairs and adding those that the new names show."""
     pairs: Pairs | None = None
     if found.can_mirror:
         taken = {joint for pair in found.flip_pairs for joint in pair}
-        pairs = (*found.flip_pairs, *(pair for pair in pairs_from_names(names) if taken.isdisjoint(pair)))
+        added = [pair for pair in pairs_from_names(names) if taken.isdisjoint(pair)]
+        pairs = (*found.flip_pairs, *added)
         if names_without_partner(names, pairs):
             pairs = None
-    return skeleton_named(names, found.edges, pairs, None if benchmark_like(names) else found.sigmas)
+    sigmas = None if benchmark_like(names) else found.sigmas  # a benchmark's joints bring their own
+    return skeleton_named(names, found.edges, pairs, sigmas)
 
 
 def _reordered(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
+    """Gives the same skeleton with its joints in the order of `names`."""
     source = positions_by_name(names, found.names)
     place = [source.index(joint) for joint in range(len(found))]
     edges = [(place[start], place[end]) for start, end in found.edges]
@@ -117,7 +127,10 @@ def _reordered(found: Skeleton, names: tuple[str, ...]) -> Skeleton:
 
 
 def _overridden(base: Skeleton, settings: Settings) -> Skeleton:
+    """Replaces the edges, flip pairs, sigmas and parents that the settings give."""
+
     def joint(reference: Any) -> int:
+        """Finds a joint by its name, or else by its 0-based index."""
         if not isinstance(reference, str):
             raise PosekitError("A list stands where a keypoint belongs.", "Write a pair as [name, name].")
         reference = tidy_name(reference)
@@ -138,7 +151,7 @@ def _overridden(base: Skeleton, settings: Settings) -> Skeleton:
         return [(joint(first), joint(second)) for first, second in settings[key]]
 
     sigmas = settings.get("sigmas", base.sigmas)
-    if isinstance(sigmas, str):
+    if isinstance(sigmas, str):  # one number for all joints, since `read_yaml` gives numbers as text
         sigmas = [sigmas] * len(base)
     elif isinstance(sigmas, dict):
         given = {joint(name): sigma for name, sigma in sigmas.items()}

@@ -13,6 +13,7 @@ from posekit.core.errors import PosekitError
 from posekit.core.files import replacing
 from posekit.core.joint_names import names_without_partner, pairs_from_names
 from posekit.core.skeleton import Skeleton
+from posekit.core.words import counted
 from posekit.datasets.cache import cache_folder
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.entries import PhotoEntry, Status
@@ -52,7 +53,10 @@ def read_sleap(reading: Reading, files: Sequence[Path]) -> Dataset:
 
 
 def _latest_versions(reading: Reading, files: Sequence[Path]) -> list[Path]:
-    """SLEAP saves labels.v000.slp, labels.v001.slp and so on, and packages them as labels.v001.pkg.slp."""
+    """Keeps only the newest version of each file.
+
+    SLEAP saves labels.v000.slp, labels.v001.slp and so on, and packages them as labels.v001.pkg.slp.
+    """
 
     def version(file: Path) -> tuple[list[str], bool]:
         return natural_order(file.stem.replace(".pkg", "")), ".pkg" in file.stem
@@ -73,7 +77,8 @@ def _categories(stored: Sequence[Any], skeletons: dict[str, Skeleton]) -> dict[i
         is_named = own.name and not re.search(r"(?i)skeleton|[./\\]", own.name)
         category = own.name if is_named or len(stored) > 1 else ""
         skeleton = _skeleton(own)
-        if set(skeletons.setdefault(category, skeleton).names) != set(skeleton.names):
+        first = skeletons.setdefault(category, skeleton)
+        if set(first.names) != set(skeleton.names):
             raise PosekitError(
                 "Its skeletons differ, but have one name.", "Rename one, or merge them in SLEAP."
             )
@@ -82,7 +87,7 @@ def _categories(stored: Sequence[Any], skeletons: dict[str, Skeleton]) -> dict[i
 
 
 def _skeleton(stored: Any) -> Skeleton:
-    """Few users enter every symmetry, so the names supply the rest."""
+    """Converts a SLEAP skeleton. Few users enter every symmetry, so the names supply the rest."""
     names = [tidy_name(name) for name in stored.node_names]
     pairs = [tuple(sorted(pair)) for pair in stored.symmetry_inds]
     taken = {joint for pair in pairs for joint in pair}
@@ -107,7 +112,8 @@ def _labelled_photos(
             file, cause, "Name the project's own .slp, or accept the predictions as labels in SLEAP."
         )
     if only_predicted:
-        reading.notes.append(f"Left out {only_predicted} frames of {file.name} that hold only predictions.")
+        how_many = counted(only_predicted, "frame")
+        reading.notes.append(f"Left out {how_many} of {file.name} with only predictions.")
 
     photos = []
     for video, clip in zip(labels.videos, _clip_names(labels.videos), strict=True):
@@ -119,9 +125,11 @@ def _labelled_photos(
             for entry, frame in zip(entries, frames, strict=True):
                 entry.status = Status.DONE if frame.is_negative else Status.PROBABLY_NOT_DONE
                 photos.append(LabelledPhoto(entry, list(_subjects(frame, categories))))
-    if ignored := sum(subject.is_ignored for photo in photos for subject in photo.subjects):
+    ignored = [subject for photo in photos for subject in photo.subjects if subject.is_ignored]
+    if ignored:
         reading.notes.append(
-            f"{ignored} predictions in {file.name} that nobody corrected are regions to ignore."
+            f"{file.name} has {counted(len(ignored), 'prediction')} that nobody corrected. "
+            "Training and scoring ignore that part of the frame."
         )
     return photos
 
@@ -141,7 +149,9 @@ def _clip_names(videos: Sequence[Any]) -> Iterator[str]:
     seen = Counter[str]()
     for video in videos:
         filename = (video.original_video or video).filename
-        stem = Path((filename[0] if isinstance(filename, list) else filename).replace("\\", "/")).stem
+        if isinstance(filename, list):  # a video made of photos
+            filename = filename[0]
+        stem = Path(filename.replace("\\", "/")).stem
         name = re.sub(r"[^\w-]", "_", stem)[:100] or "video"
         seen[name] += 1
         yield name if seen[name] == 1 else f"{name}-{seen[name]}"
@@ -161,7 +171,8 @@ def _entries(reading: Reading, file: Path, video: Any, clip: str, numbers: list[
 
 def _video_file(reading: Reading, file: Path, stored: str) -> Path:
     """Finds a video where the labels say, or else under the data folder by as much of its path as fits."""
-    if (as_written := file.parent / stored.replace("\\", "/")).is_file():
+    as_written = file.parent / stored.replace("\\", "/")
+    if as_written.is_file():
         return as_written
     parts = folded(stored).split("/")
     namesakes = [
@@ -183,9 +194,10 @@ def _video_file(reading: Reading, file: Path, stored: str) -> Path:
     )
 
 
-def _extracted(video: Any, source: Path, clip: str, numbers: list[int]) -> list[Path]:
-    """Writes the frames that the cache lacks as PNG, decoded as SLEAP showed them to the labeller."""
-    status, stored = source.stat(), video.backend_metadata
+def _cache_key(video: Any, source: Path) -> str:
+    """Gives a hash that changes with the video's file, and tells apart the videos that share one file."""
+    status = source.stat()
+    stored = video.backend_metadata
     identity = (
         source.resolve(),
         status.st_size,
@@ -193,7 +205,12 @@ def _extracted(video: Any, source: Path, clip: str, numbers: list[int]) -> list[
         stored.get("dataset"),
         stored.get("crop"),
     )
-    folder = cache_folder() / "frames" / hashlib.sha256(repr(identity).encode()).hexdigest()[:16] / clip
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+
+
+def _extracted(video: Any, source: Path, clip: str, numbers: list[int]) -> list[Path]:
+    """Writes the frames that the cache lacks as PNG, decoded as SLEAP showed them to the labeller."""
+    folder = cache_folder() / "frames" / _cache_key(video, source) / clip
     photos = [folder / f"frame_{number:06}.png" for number in numbers]
     lacking = [(number, photo) for number, photo in zip(numbers, photos, strict=True) if not photo.exists()]
     if not lacking:
@@ -205,8 +222,9 @@ def _extracted(video: Any, source: Path, clip: str, numbers: list[int]) -> list[
             with parsing(source, f"a video with a frame {number}", _MAX_BYTES):
                 pixels = np.atleast_3d(video[number])
             check_size(pixels.shape[1], pixels.shape[0], source)
+            rgb = np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3]
             with replacing(photo, shared=True) as draft:
-                write_photo(draft, np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3])
+                write_photo(draft, rgb)
     finally:
         video.close()
     return photos

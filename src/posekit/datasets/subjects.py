@@ -17,10 +17,13 @@ from posekit.datasets.reading import Reading, examples
 TOLERATED_SHARE = 1 / 3
 """Up to this share of the photos may have a slip. Beyond it, the labelling follows some other scheme."""
 UNLABELLED = (0.0, 0.0, 0)
+"""The x, y and visibility of a joint that has no label."""
 
 
 @dataclass
 class Subject:
+    """One labelled person, animal or object, with its points by name."""
+
     category: str = ""
     """Empty where the labels name none."""
     box: Sequence[float] = NO_BOX
@@ -63,13 +66,17 @@ def build_from_subjects(
     *,
     relative: bool = False,
 ) -> Dataset:
-    """Reads the chosen categories. One that `skeletons` lacks gets the joints that its subjects have."""
+    """Builds a Dataset of the chosen categories.
+
+    A category that is not in `skeletons` gets a skeleton of the joints that its subjects have.
+    """
     joints = _joints_of_categories(photos, skeletons)
     if not joints:
         reading.raise_errors()
         raise refusal(source, "It has no labelled keypoints.", "Label some, and export them again.")
     chosen = reading.chosen_categories(source, {name: (name, names) for name, names in joints.items()})
-    only_boxes = {subject.category for photo in photos for subject in photo.subjects} - {*joints, ""}
+    categories = {subject.category for photo in photos for subject in photo.subjects}
+    only_boxes = categories - {*joints, ""}
     if only_boxes:
         reading.notes.append(f"Left out the categories without keypoints: {examples(sorted(only_boxes))}.")
     names = joints[chosen[0]]
@@ -92,6 +99,7 @@ def build_from_subjects(
 def _joints_of_categories(
     photos: Sequence[LabelledPhoto], skeletons: Mapping[str, Skeleton]
 ) -> dict[str, Sequence[str]]:
+    """Lists the joint names of each category that has any labelled point."""
     used: dict[str, set[str]] = defaultdict(set)
     for photo in photos:
         for subject in photo.subjects:

@@ -24,11 +24,14 @@ def select_photos(split: Split, indices: Any) -> Split:
     photos = np.arange(len(split))[indices]
     counts = np.diff(split.first_person)[photos]
     first_person = np.r_[0, counts.cumsum()]
-    people = np.repeat(split.first_person[photos] - first_person[:-1], counts) + np.arange(first_person[-1])
+    # A photo's people stay together, so their old and new indices all differ by the same offset.
+    offsets = split.first_person[photos] - first_person[:-1]
+    people = np.repeat(offsets, counts) + np.arange(first_person[-1])
     chosen = {}
     for names, rows in ((_PER_PHOTO, photos), (_PER_PERSON, people)):
         for name in names:
-            if (values := getattr(split, name)) is not None:
+            values = getattr(split, name)
+            if values is not None:
                 chosen[name] = values[rows]
     return replace(split, first_person=first_person, **chosen)
 
@@ -53,7 +56,8 @@ def fingerprint(split: Split) -> str:
     """Hashes the labels and the photos' bytes. Moving the folder does not change the result."""
     summary = hashlib.sha256(repr((split.skeleton, split.everyone_labelled)).encode())
     for name in ("first_person", "known_joints", *_PER_PERSON):
-        if (values := getattr(split, name)) is not None:
+        values = getattr(split, name)
+        if values is not None:
             summary.update(values.tobytes())
     summary.update(digests(split).tobytes())
     return summary.hexdigest()[:16]

@@ -22,6 +22,10 @@ _ARCHIVE = ("It is an archive.", "Unpack it first.")
 _MODEL = ("It is a model, not labels.", "Name the folder of labelled photos.")
 _HDF5 = ("It is an HDF5 table, which posekit does not read.", "Name the DeepLabCut project or the .slp file.")
 _MEDIA = ("It is a photo or a video, without labels.", _TO_LABEL)
+_UNKNOWN = (
+    "It holds no labels that posekit knows.",
+    f"Name the top folder of an export in one of these formats: {KNOWN_FORMATS}.",
+)
 _BY_SUFFIX = {
     **dict.fromkeys((".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"), _ARCHIVE),
     **dict.fromkeys((".ckpt", ".onnx", ".pt", ".pth"), _MODEL),
@@ -34,15 +38,11 @@ _FILES_TRIED = 50
 
 
 def refusal_of(path: Path) -> DataError:
-    """Describes a file, or the most telling file in a folder."""
+    """Makes the error for a path that no reader takes. For a folder, it describes the most telling file."""
     if not path.is_dir():
         if advice := _advice(path):
             return refusal(path, *advice)
-        return refusal(
-            path,
-            "It holds no labels that posekit knows.",
-            f"Name the export's top folder, of {KNOWN_FORMATS}.",
-        )
+        return refusal(path, *_UNKNOWN)
     files = [Path(folder, name) for folder, names in walk(path, depth=2) for name in sorted(names)]
     others = [file for file in files if _BY_SUFFIX.get(file.suffix.lower()) != _MEDIA]
     # A table of labels or predictions says more than an archive or a model beside it.
@@ -53,11 +53,9 @@ def refusal_of(path: Path) -> DataError:
         return refusal(
             path,
             "It holds photos or videos, but no labels.",
-            f"Name the folder above it if they are there. {_TO_LABEL}",
+            f"If the labels are in the folder above, name that. {_TO_LABEL}",
         )
-    return refusal(
-        path, "It holds no labels that posekit knows.", f"Name the export's top folder, of {KNOWN_FORMATS}."
-    )
+    return refusal(path, *_UNKNOWN)
 
 
 def _advice(file: Path) -> Advice | None:
