@@ -23,6 +23,13 @@ def test_joints_carry_over_by_name(lively_network, run_of, kind):
     torch.testing.assert_close(after[:, 1:], before[:, OWN.positions_in(source.spec.skeleton)[1:]])
 
 
+def test_a_run_is_named_by_its_folder_and_unchanged_joints_are_not_listed(lively_network, run_of):
+    source = lively_network("mpn")
+    folder = run_of(source)
+    _, origin = starting_network(choose_start(str(folder), source.spec), source.spec)
+    assert origin == f"the run in {folder}; all joints carried over"
+
+
 def test_a_model_of_another_kind_is_refused(lively_network, run_of):
     start = Start("model", run_of(lively_network("mpn")) / "last.ckpt")
     with pytest.raises(PosekitError, match="Choose the same model="):

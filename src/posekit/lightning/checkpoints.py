@@ -13,7 +13,10 @@ from posekit.inference.onnx_file import SPEC_KEY
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning stages a save in the temporary folder, and a move across file systems isn't atomic."""
+    """Writes a checkpoint beside its destination and then renames it, so that a crash can't damage it.
+
+    Lightning's own writer goes through the temporary folder, and a move across file systems isn't atomic.
+    """
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         content = io.BytesIO()  # torch's own writer hides the cause when a disk is full
@@ -24,10 +27,17 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 def upgrade_checkpoint(checkpoint: dict[str, Any], has_ema: bool) -> None:
-    """Rename the weights in place. Format 1 calls the trained ones "live", and their EMA "network"."""
+    """Rename the weights of a format 1 checkpoint in place, and leave later formats as they are.
+
+    Format 1 calls the trained weights "live", and their EMA "network".
+    """
     if json.loads(checkpoint[SPEC_KEY])["format_version"] > 1:
         return
-    renamed = {"live": "network", "network": "ema" if has_ema else "network"}
-    parts = ((name.partition("."), value) for name, value in checkpoint["state_dict"].items())
-    weights = sorted(parts, key=lambda entry: entry[0][0])  # without an EMA, the average replaces the others
-    checkpoint["state_dict"] = {f"{renamed[owner]}.{rest}": value for (owner, _, rest), value in weights}
+    new_prefixes = {"live": "network", "network": "ema" if has_ema else "network"}
+    stored = checkpoint["state_dict"]
+    upgraded = {}
+    # "live" sorts first, so in a module without an EMA the averaged weights replace the trained ones.
+    for name in sorted(stored, key=lambda name: name.partition(".")[0]):
+        prefix, _, rest = name.partition(".")
+        upgraded[f"{new_prefixes[prefix]}.{rest}"] = stored[name]
+    checkpoint["state_dict"] = upgraded

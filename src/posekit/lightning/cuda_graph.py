@@ -1,4 +1,7 @@
-"""A forward and backward pass, recorded once and replayed. Otherwise small networks wait on launches."""
+"""The training pass as a CUDA graph, which is recorded once and then replayed.
+
+Without it, a small network spends its time waiting for kernel launches.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -10,19 +13,27 @@ from torch import Tensor, nn
 from posekit.sampling.sample import Sample
 
 Terms = dict[str, Tensor]
+"""The weighted terms of the loss, by name."""
 Replay = Callable[[], Terms]
 
 CHECKED_STEPS = (1, 2, 4, 16, 64, 256)
-"""These replays are compared with an eager pass. Stale weights show only once the real ones have moved."""
+"""The steps at which a replay is compared with an eager pass.
+
+Some are late, because a graph that holds stale weights shows only once the real weights have moved.
+"""
 TOLERANCE = 0.1
-"""Of the gradient's length. Half precision, and kernels that add in any order, account for a few percent."""
+"""How far a replay's gradient may be from the eager one, as a share of the eager gradient's norm.
+
+Half precision, and kernels that add in any order, account for a few percent.
+"""
 
 
 def record_cuda_graph(run: Replay) -> Replay:
+    """Record `run` as a CUDA graph, and return a function that replays it."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
-        for _ in range(2):  # cuDNN chooses its kernels, which can't be recorded
+        for _ in range(2):  # warm up first, since cuDNN's search for kernels can't be recorded
             run()
     torch.cuda.current_stream().wait_stream(stream)
     graph = torch.cuda.CUDAGraph()
@@ -38,9 +49,10 @@ def record_cuda_graph(run: Replay) -> Replay:
 
 
 class GraphedPass:
-    """A call overwrites the network's gradients, so they must be neither cleared nor computed again.
+    """Runs the forward and backward pass on a batch by replaying a CUDA graph.
 
-    If recording fails, or a replay differs from an eager pass, it warns and goes on eagerly.
+    A call overwrites the network's gradients, so the caller must neither zero them nor call `backward`. If
+    recording fails, or a replay differs from an eager pass, it warns and goes on eagerly.
     """
 
     def __init__(
@@ -50,7 +62,10 @@ class GraphedPass:
         batch: Sample[Tensor],
         record: Callable[[Replay], Replay] = record_cuda_graph,
     ) -> None:
-        self.losses, self.network, self.steps = losses, network, 0
+        self.losses = losses
+        self.network = network
+        self.steps = 0
+        # A graph reads from fixed addresses, so each batch is copied into these tensors.
         self.batch = Sample(*(field.clone() for field in batch))
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.replay: Replay | None = None
@@ -80,7 +95,8 @@ class GraphedPass:
     def _terms(self) -> Terms:
         # With autocast's cache, a graph would go on using the half-precision weights of its recording.
         device = self.batch.image.device.type
-        enabled, dtype = torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
+        enabled = torch.is_autocast_enabled(device)
+        dtype = torch.get_autocast_dtype(device)
         with torch.autocast(device, dtype, enabled, cache_enabled=False):
             return self.losses(self.batch)
 
@@ -88,17 +104,19 @@ class GraphedPass:
         with self._without_side_effects():
             loss = torch.stack(list(self._terms().values())).sum()
             with torch.autocast(loss.device.type, enabled=False):
-                expected = self._joined(torch.autograd.grad(loss, self.weights, allow_unused=True))
+                expected = self._as_vector(torch.autograd.grad(loss, self.weights, allow_unused=True))
         with self._without_side_effects():
             replay()
-        actual = self._joined([weight.grad for weight in self.weights])
+        actual = self._as_vector([weight.grad for weight in self.weights])
         return bool((actual - expected).norm() <= TOLERANCE * expected.norm())
 
-    def _joined(self, gradients: Sequence[Tensor | None]) -> Tensor:
-        pairs = zip(self.weights, gradients, strict=True)
-        return torch.cat(
-            [(torch.zeros_like(weight) if own is None else own).flatten() for weight, own in pairs]
-        )
+    def _as_vector(self, gradients: Sequence[Tensor | None]) -> Tensor:
+        """Concatenate the gradients of all weights, with zeros for a weight that has none."""
+        parts = [
+            torch.zeros_like(weight) if gradient is None else gradient
+            for weight, gradient in zip(self.weights, gradients, strict=True)
+        ]
+        return torch.cat([part.flatten() for part in parts])
 
     @contextmanager
     def _without_side_effects(self) -> Iterator[None]:

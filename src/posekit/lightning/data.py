@@ -1,4 +1,4 @@
-"""The LightningDataModules. One serves every format and method; COCO's and MPII's also insist on theirs."""
+"""The LightningDataModules. `PoseDataModule` reads any format, and its subclasses accept only their own."""
 
 import os
 import warnings
@@ -29,29 +29,35 @@ from posekit.sampling.samples import Samples
 
 Source = str | os.PathLike[str] | Dataset
 MEMORY_GB = 2.0
+"""The default limit on the memory that decoded training photos may take."""
+MAX_TRAINING_WORKERS = 16
+MAX_SCORING_WORKERS = 2
+CORES_PER_CPU_WORKER = 8
 
 
 class PoseDataModule(LightningDataModule):
-    """Labelled photos in any format that posekit reads, or a `Dataset`. Several mix by joint name.
+    """Loads labelled photos in any format that posekit reads. Several data sets mix by joint name.
 
     The samples suit the module that is trained: whole scenes for a finder, crops for a refiner.
 
     Args:
         data: A folder, a label file or a `Dataset`, or a list of them. The first is the one scored.
-        batch_size: Over all devices together. By default that of the module's preset.
+        batch_size: The batch size over all devices together. By default that of the module's preset.
         augment: Changes to the preset's augmentation, such as `{"degrees": 180}`.
         repeats: How often an epoch shows each data set.
-        set_aside: The share of the training photos to validate on. "auto" is a tenth, if there is no "val".
+        set_aside: The share of the training photos to validate on. "auto" is a tenth, if there is no "val"
+            split. With 0, the "val" split is validated on, or without one the training photos.
         val_split: The split to validate on instead, such as "test".
-        metric: By default the data set's own.
-        limit: At most this many photos of each split, for a quick try.
-        seed: Decides the samples. By default that of `seed_everything`, or 0.
-        workers: The loader processes of each rank. By default as many as the device can use.
-        memory_gb: Training photos stay decoded if they fit in this.
+        metric: The metric to score with. By default the data set's own.
+        limit: Use at most this many photos of each split, for a quick try.
+        seed: The seed of the samples' order and augmentation. By default that of `seed_everything`, or 0.
+        workers: The number of DataLoader workers of each rank. By default as many as the device can use.
+        memory_gb: The decoded training photos are cached in memory if they fit in this many gigabytes.
         category, skeleton, bystanders: As the options of `posekit train`.
     """
 
     expected_data: ClassVar[str] = ""
+    """What a subclass accepts, worded to follow "is not" in an error message."""
 
     def __init__(
         self,
@@ -73,14 +79,8 @@ class PoseDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         if not isinstance(data, TrainingData):
-            skeleton_file = None if skeleton is None else Path(skeleton)
-            datasets = [
-                source
-                if isinstance(source, Dataset)
-                else load_dataset(source, category, skeleton_file, bystanders)
-                for source in ([data] if isinstance(data, str | os.PathLike | Dataset) else data)
-            ]
-            datasets = [checked_dataset(dataset, limit) for dataset in datasets]
+            loaded = _load_datasets(data, category, skeleton, bystanders)
+            datasets = [checked_dataset(dataset, limit) for dataset in loaded]
             data = combine(datasets, repeats, set_aside, val_split, divide_photos)
             for note in data.notes:
                 warnings.warn(note, stacklevel=2)
@@ -88,13 +88,17 @@ class PoseDataModule(LightningDataModule):
             raise PosekitError(
                 f"{data.names[0]} is not {self.expected_data}. PoseDataModule reads any format."
             )
-        self.data, self.batch_size, self.augment = data, batch_size, dict(augment or {})
+        self.data = data
+        self.batch_size = batch_size
+        self.augment = dict(augment or {})
         self.metric = checked_metric(metric or data.scored.metric)
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
-        self.workers, self.memory_gb = workers, memory_gb
+        self.workers = workers
+        self.memory_gb = memory_gb
         self._samples: Samples | None = None
 
     def accepts(self, dataset: Dataset) -> bool:
+        """Say whether the data set is of the kind that this class is for."""
         return True
 
     @property
@@ -128,10 +132,8 @@ class PoseDataModule(LightningDataModule):
         trainer = self._trainer
         assert self._samples is not None
         module: Any = trainer.lightning_module
-        batch_size, accumulated = (
-            self.batch_size or module.preset["batch_size"],
-            trainer.accumulate_grad_batches,
-        )
+        batch_size = self.batch_size or module.preset["batch_size"]
+        accumulated = trainer.accumulate_grad_batches
         if batch_size % trainer.world_size:
             raise PosekitError(
                 f"batch_size={batch_size} can't be shared evenly among {trainer.world_size} devices."
@@ -158,9 +160,9 @@ class PoseDataModule(LightningDataModule):
 
     def _photo_loader(self, stage: str) -> DataLoader[PhotoBatch]:
         cases = cases_of(self.data.scored.splits[self.split_for(stage)], self.metric)
-        # In the batches of `posekit evaluate`, whose score it then gives to the last bit.
+        # These are the batches of `posekit evaluate`, so that both give exactly the same score.
         batches = PhotoBatches(cases, BATCH_SIZES[self._trainer.strategy.root_device.type])
-        return loader(batches, min(2, self._worker_count()))
+        return loader(batches, min(MAX_SCORING_WORKERS, self._worker_count()))
 
     def _worker_count(self) -> int:
         if self.workers is not None:
@@ -178,7 +180,7 @@ class PoseDataModule(LightningDataModule):
 
 
 class CocoDataModule(PoseDataModule):
-    """COCO, or any set in its format. It trains on train2017, and validates on val2017."""
+    """Loads COCO, or any data set in its format. On COCO it trains on train2017 and validates on val2017."""
 
     expected_data = "in COCO's format"
 
@@ -187,7 +189,7 @@ class CocoDataModule(PoseDataModule):
 
 
 class MpiiDataModule(PoseDataModule):
-    """MPII Human Pose. `metric="pckh"` scores its single people, and "mpii-ap" its groups."""
+    """Loads MPII Human Pose. `metric="pckh"` scores its single people, and "mpii-ap" its groups."""
 
     expected_data = "MPII"
 
@@ -196,5 +198,19 @@ class MpiiDataModule(PoseDataModule):
 
 
 def suitable_workers(device: str, cores: int) -> int:
-    # On a CPU the network needs the cores, and one worker's interruptions stall all its threads.
-    return max(0, cores // 8 if device == "cpu" else min(16, cores - 1))
+    """Choose the number of DataLoader workers for a rank that has this many cores."""
+    if device == "cpu":
+        # The network needs the cores, and a worker that interrupts one of its threads stalls them all.
+        return cores // CORES_PER_CPU_WORKER
+    return max(0, min(MAX_TRAINING_WORKERS, cores - 1))
+
+
+def _load_datasets(
+    data: Source | Sequence[Source], category: str | None, skeleton: str | Path | None, bystanders: bool
+) -> list[Dataset]:
+    sources = [data] if isinstance(data, str | os.PathLike | Dataset) else data
+    skeleton_file = None if skeleton is None else Path(skeleton)
+    return [
+        source if isinstance(source, Dataset) else load_dataset(source, category, skeleton_file, bystanders)
+        for source in sources
+    ]

@@ -16,20 +16,24 @@ from torch.nn.grad import conv2d_weight
 from torch.overrides import TorchFunctionMode
 
 FAST_WIDTH = 3
+"""The widest kernel for which oneDNN computes the weight gradient quickly."""
 
 
 def quick_depthwise(device: torch.device) -> AbstractContextManager[Any]:
-    """Give the context in which to run a forward pass, so that its backward pass is the quick one."""
+    """Return a context for the forward pass, in which depthwise convolutions get the quick backward pass."""
     helps = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return _DepthwiseMode() if helps else nullcontext()
 
 
 class _DepthwiseMode(TorchFunctionMode):
+    """Intercepts `conv2d`, and hands the convolutions with a slow backward pass to `_Depthwise`."""
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        # This is how nn.Conv2d calls it.
-        if func is not functional.conv2d or kwargs or len(args) != 7 or not _is_slow(*args):
+        # nn.Conv2d passes all seven arguments by position.
+        is_conv_layer = func is functional.conv2d and not kwargs and len(args) == 7
+        if not is_conv_layer or not _is_slow(*args):
             return func(*args, **(kwargs or {}))
         features, weight, bias, stride = args[:4]
         if torch.is_autocast_enabled("cpu"):
@@ -42,10 +46,12 @@ class _DepthwiseMode(TorchFunctionMode):
 def _is_slow(
     features: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
 ) -> bool:
+    """Say whether this is a depthwise convolution that is slow in oneDNN and that `_Depthwise` supports."""
     kernel = weight.shape[-1]
     is_plain = weight.shape == (groups, 1, kernel, kernel) and kernel % 2 == 1 and dilation == (1, 1)
-    keeps_grid = padding == (kernel // 2,) * 2 and stride in ((1, 1), (2, 2))
-    return is_plain and keeps_grid and features.ndim == 4 and (kernel > FAST_WIDTH or stride != (1, 1))
+    is_supported = padding == (kernel // 2,) * 2 and stride in ((1, 1), (2, 2)) and features.ndim == 4
+    lacks_fast_kernel = kernel > FAST_WIDTH or stride != (1, 1)
+    return is_plain and is_supported and lacks_fast_kernel
 
 
 class _Depthwise(torch.autograd.Function):
@@ -57,7 +63,9 @@ class _Depthwise(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (features, weight), (gradient,), needed = context.saved_tensors, gradients, context.needs_input_grad
+        features, weight = context.saved_tensors
+        (gradient,) = gradients
+        needed = context.needs_input_grad
         return (
             _input_gradient(gradient, features, weight, context.stride) if needed[0] else None,
             _weight_gradient(gradient, features, weight, context.stride) if needed[1] else None,
@@ -77,8 +85,10 @@ def _input_gradient(gradient: Tensor, features: Tensor, weight: Tensor, stride: 
 
 def _weight_gradient(gradient: Tensor, features: Tensor, weight: Tensor, stride: int) -> Tensor:
     """Take the kernel's columns three at a time, each group from its own shifted view of the input."""
-    kernel, reach = weight.shape[-1], (gradient.shape[-1] - 1) * stride
-    padded, parts = functional.pad(features, (kernel // 2,) * 4), []
+    kernel = weight.shape[-1]
+    reach = (gradient.shape[-1] - 1) * stride  # from the first output column to the last, in input pixels
+    padded = functional.pad(features, (kernel // 2,) * 4)
+    parts = []
     for first in range(0, kernel, FAST_WIDTH):
         width = min(FAST_WIDTH, kernel - first)
         view = padded[..., first : first + reach + width].contiguous(memory_format=torch.channels_last)

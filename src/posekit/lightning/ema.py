@@ -11,8 +11,11 @@ WINDOW = 0.04
 
 
 class EmaUpdate:
+    """Updates the weights and float buffers of `ema` in place, from those of `network`."""
+
     def __init__(self, ema: nn.Module, network: nn.Module) -> None:
-        self._averaged, self._current = _float_tensors(ema), _float_tensors(network)
+        self._averaged = _float_tensors(ema)
+        self._current = _float_tensors(network)
 
     @torch.no_grad()
     def __call__(self, step: int) -> None:

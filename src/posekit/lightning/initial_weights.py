@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 
 import torch
 from timm.layers import resample_abs_pos_embed
@@ -10,18 +11,23 @@ from timm.models import VisionTransformer
 from posekit.core.errors import PosekitError
 from posekit.core.joint_names import positions_by_name
 from posekit.core.spec import ModelSpec
+from posekit.inference.model_files import BUNDLED, CHECKPOINT
 from posekit.inference.networks import load_network
 from posekit.lightning.start import FROM_CHECKPOINT, Start
+from posekit.methods.method import Pretrained
 from posekit.methods.network import TRAINING_HEADS, PoseNetwork
 from posekit.methods.registry import build_network
 
 
 def starting_network(start: Start, spec: ModelSpec) -> tuple[PoseNetwork, str]:
-    """Build the network, and say for the user what it starts from."""
-    if start.kind in ("random", FROM_CHECKPOINT):
-        return build_network(spec), "random weights" if start.kind == "random" else "its last save"
+    """Build the network with its starting weights. Also return a phrase that tells the user their origin."""
+    if start.kind == "random":
+        return build_network(spec), "random weights"
+    if start.kind == FROM_CHECKPOINT:
+        return build_network(spec), "its last save"
     if start.file is None or start.kind == "backbone":
-        return build_network(spec, start.file or True), f"pretrained {spec.backbone}"
+        pretrained: Pretrained = True if start.file is None else start.file
+        return build_network(spec, pretrained), f"pretrained {spec.backbone}"
     source = load_network(start.file)
     if (source.spec.method, source.spec.backbone) != (spec.method, spec.backbone):
         raise PosekitError(
@@ -30,34 +36,60 @@ def starting_network(start: Start, spec: ModelSpec) -> tuple[PoseNetwork, str]:
         )
     network = build_network(replace(spec, training_photos=source.spec.training_photos))
     misfits = _carry_over(source, network)
-    origin = start.file.name
-    if any(name in network.joint_rows() for name in misfits):
-        origin += ", without its last layer, which does not fit"
+    return network, _model_name(start.file) + _describe_carry_over(source, network, misfits)
+
+
+def _model_name(file: Path) -> str:
+    """Name a model as its user knows it. Every run's checkpoint has the same name, so give its folder."""
+    if file.name == CHECKPOINT:
+        return f"the run in {file.parent}"
+    if file in BUNDLED.values():
+        return file.name
+    return str(file)
+
+
+def _describe_carry_over(source: PoseNetwork, network: PoseNetwork, misfits: list[str]) -> str:
+    """Say which joints and layers start anew, as text to follow the source model's name."""
+    joint_weights = network.joint_rows()
+    skeleton = network.spec.skeleton
+    in_source = skeleton.positions_in(source.spec.skeleton) >= 0
+    if any(name in joint_weights for name in misfits):
+        text = ", without its last layer, which does not fit"
+    elif in_source.all():
+        text = "; all joints carried over"
     else:
-        known = spec.skeleton.positions_in(source.spec.skeleton) >= 0
-        kept, new = (", ".join(compress(spec.skeleton.names, which)) or "none" for which in (known, ~known))
-        origin += f"; joints carried over: {kept}; new joints: {new}"
-    if parts := sorted({name.partition(".")[0] for name in misfits if name not in network.joint_rows()}):
-        origin += f"; layers of another shape start anew in: {', '.join(parts)}"
-    return network, origin
+        kept = ", ".join(compress(skeleton.names, in_source)) or "none"
+        new = ", ".join(compress(skeleton.names, ~in_source))
+        text = f"; joints carried over: {kept}; new joints: {new}"
+    new_parts = sorted({name.partition(".")[0] for name in misfits if name not in joint_weights})
+    if new_parts:
+        text += f"; layers of another shape start anew in: {', '.join(new_parts)}"
+    return text
 
 
 @torch.no_grad()
 def _carry_over(source: PoseNetwork, network: PoseNetwork) -> list[str]:
-    """Copy all that fits, and name the weights of the predicting network that did not."""
+    """Copy every weight that fits from `source` to `network`, and return the names of those that don't.
+
+    The rows of the layers that depend on the skeleton are matched by name. Heads that serve only training are
+    never reported.
+    """
     theirs = source.state_dict() | _resampled_positions(source, network)
-    their_rows, our_rows, misfits = source.joint_rows(), network.joint_rows(), []
     ours = network.state_dict()
-    # A bias would fit where its weight does not, and is worthless without it.
-    layers_by_joint_fit = all(
+    their_rows = source.joint_rows()
+    our_rows = network.joint_rows()
+    # Copy all of these layers or none: a bias can fit where its weight does not, and is worthless alone.
+    joint_layers_fit = all(
         name in theirs and theirs[name].shape[1:] == ours[name].shape[1:]
         for name in our_rows
         if not name.startswith(TRAINING_HEADS)
     )
+    misfits = []
     for name, weight in ours.items():
-        if name in our_rows and name in theirs and layers_by_joint_fit:
+        if name in our_rows and name in theirs and joint_layers_fit:
             positions = torch.tensor(positions_by_name(our_rows[name], their_rows[name]))
-            weight[positions >= 0] = theirs[name][positions[positions >= 0]]
+            matched = positions >= 0
+            weight[matched] = theirs[name][positions[matched]]
         elif name not in our_rows and name in theirs and theirs[name].shape == weight.shape:
             weight.copy_(theirs[name])
         elif not name.startswith(TRAINING_HEADS):
@@ -66,7 +98,7 @@ def _carry_over(source: PoseNetwork, network: PoseNetwork) -> list[str]:
 
 
 def _resampled_positions(source: PoseNetwork, network: PoseNetwork) -> dict[str, torch.Tensor]:
-    """A vision transformer's position embeddings, moved to the patch grid of another input size."""
+    """Resample a vision transformer's position embeddings to the patch grid of the new input size."""
     return {
         f"{name}.pos_embed": resample_abs_pos_embed(
             source.get_parameter(f"{name}.pos_embed"),

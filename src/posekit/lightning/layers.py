@@ -7,7 +7,10 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 
 def unfuse_attention(network: nn.Module) -> None:
-    """Use plain matrix products. In bfloat16 on a CPU, the fused kernel takes three times as long."""
+    """Make timm's attention layers use plain matrix products.
+
+    In bfloat16 on a CPU, the fused kernel takes three times as long.
+    """
     for layer in network.modules():
         if hasattr(layer, "fused_attn"):
             layer.fused_attn = False  # type: ignore[assignment]

@@ -1,4 +1,4 @@
-"""The DataLoaders: training batches that are a function of their number, and photos to score."""
+"""The DataLoaders, of training batches and of photos to score."""
 
 import math
 import signal
@@ -18,16 +18,19 @@ from posekit.sampling.samples import Samples
 
 
 class TrainingBatches(Dataset[Sample[Tensor]]):
-    """Item n is this rank's share of global batch n, so more ranks don't change a run.
+    """A dataset whose item n is this rank's share of global batch n, however many ranks there are.
 
-    The length is that of an epoch, but n counts on from epoch to epoch.
+    Its length is that of one epoch, but n keeps counting from epoch to epoch.
     """
 
     def __init__(
         self, samples: Samples, batch_size: int, rank: int = 0, ranks: int = 1, accumulated: int = 1
     ) -> None:
-        self.samples, self.batch_size, self.rank, self.ranks = samples, batch_size, rank, ranks
-        # A whole number of optimiser steps, or each epoch would end on a smaller one.
+        self.samples = samples
+        self.batch_size = batch_size
+        self.rank = rank
+        self.ranks = ranks
+        # Round up to whole optimiser steps, or each epoch's last step would accumulate fewer batches.
         self.length = accumulated * math.ceil(len(samples.items) / (batch_size * accumulated))
 
     def __len__(self) -> int:
@@ -55,27 +58,31 @@ class ResumingSampler(DistributedSampler[int]):
 
 
 class PhotoBatch(NamedTuple):
+    """A batch of decoded photos to score, which may differ in size."""
+
     cases: list[int]
-    """Indices into the split's cases."""
+    """Each photo's index among the cases, which are the photos or people that the metric scores."""
     images: list[Pixels]
 
 
 class PhotoBatches(Dataset[PhotoBatch]):
-    """The batches are fixed, so that a score doesn't depend on how many ranks share them."""
+    """A dataset of fixed batches of photos, so that a score doesn't depend on how many ranks share them."""
 
     def __init__(self, cases: Split, size: int) -> None:
-        self.cases, self.size = cases, size
+        self.cases = cases
+        self.size = size
 
     def __len__(self) -> int:
         return math.ceil(len(self.cases) / self.size)
 
     def __getitem__(self, number: int) -> PhotoBatch:
-        chosen = list(range(len(self.cases))[number * self.size : (number + 1) * self.size])
+        first = number * self.size
+        chosen = list(range(first, min(first + self.size, len(self.cases))))
         return PhotoBatch(chosen, [self.cases.read(case) for case in chosen])
 
 
 def loader(batches: Dataset[Any], workers: int, **options: Any) -> DataLoader[Any]:
-    """Give a DataLoader over whole batches."""
+    """Make a DataLoader for a dataset whose items are whole batches already."""
     return DataLoader(
         batches,
         batch_size=None,

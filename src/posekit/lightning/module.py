@@ -1,4 +1,4 @@
-"""The LightningModule that trains any method, and its named forms for PPN and MPN."""
+"""The LightningModule that trains any method, and its subclasses for the PPN and the MPN."""
 
 import copy
 import os
@@ -26,7 +26,7 @@ from posekit.lightning.ema import EmaUpdate
 from posekit.lightning.initial_weights import starting_network
 from posekit.lightning.layers import restore_activations, unfuse_attention
 from posekit.lightning.optimizers import build_optimizer, freeze
-from posekit.lightning.options import OptimizerOptions, Schedule
+from posekit.lightning.options import WARMUP_START, OptimizerOptions, Schedule
 from posekit.lightning.presets import preset_config
 from posekit.lightning.progress import ENDLESS_WARMUP_STEPS, progress_of
 from posekit.lightning.scoring import ScoringModule
@@ -53,9 +53,9 @@ class PoseModule(ScoringModule):
         preset: The `model=` whose settings are the defaults, such as "ppn_fast".
         method: A `Method` subclass of your own, in place of a preset.
         backbone: A timm name, a class of your own, or None. "auto" takes the preset's.
-        size: As `size=` of `posekit train`. "auto" is that of the `init` model, or the method's usual one.
+        size: The input size, as in `posekit train`. "auto" is that of the `init` model, or the usual one.
         init: "imagenet", "random", "default", a posekit model, or a file of the backbone's weights.
-        threshold: The least score of a reported pose. "auto" is calibrated on training photos.
+        threshold: The lowest score of a reported pose. "auto" is calibrated on training photos.
         architecture, loss, decoding, optimizer, schedule: Changes to these sections of the preset.
         teacher: A model of the same method to distil from.
         criterion: A loss of your own.
@@ -66,6 +66,14 @@ class PoseModule(ScoringModule):
     """
 
     default_preset: ClassVar[str | None] = None
+
+    network: PoseNetwork
+    ema: PoseNetwork | None
+    origin: str
+    """A phrase that tells the user where the starting weights came from."""
+    loss_options: dict[str, Any]
+    schedule: Schedule
+    optimizer_options: OptimizerOptions
 
     def __init__(
         self,
@@ -90,46 +98,33 @@ class PoseModule(ScoringModule):
         **architecture_options: Any,
     ) -> None:
         super().__init__()
-        preset, init = preset or self.default_preset, os.fspath(init)
+        preset = preset or self.default_preset
+        init = os.fspath(init)
         self.preset = preset_config(preset)
-        defaults = self.preset.get("model", {})
-        method_name = self._checked_method(dotted_name(method) or defaults.get("method"))
-        if init != FROM_CHECKPOINT and names_class(method_name):
-            trust_packages(method_name)  # naming a class is the caller's consent, but a stored name is not
-        self.method = method_named(method_name)
-        changes = {
-            name: dotted_name(value)
-            for name, value in {**(architecture or {}), **architecture_options}.items()
-        }
-        spec = model_spec(
-            method_name,
-            skeleton if isinstance(skeleton, Skeleton) else Skeleton.from_dict(skeleton),
-            self.preset["backbone"] if backbone == "auto" else dotted_name(backbone),
-            trained_size(init) or size if size == "auto" else size,
-            defaults.get("architecture", {}) | changes,
-            {**defaults.get("decoding", {}), **(decoding or {})},
-            threshold,
-        )
-        if init != FROM_CHECKPOINT:
-            trust_packages(plugin_names(spec))
-        loss = {**defaults.get("loss", {}), **(loss or {})}
-        self.loss_options = option_values(checked_options(self.method.Loss, loss, "model.loss."))
-        shape = {name: self.preset["schedule"][name] for name in ("warmup", "decay")}
-        self.schedule = checked_options(Schedule, {**shape, **(schedule or {})}, "schedule.")
-        options = checked_options(
-            OptimizerOptions, {**self.preset["optimizer"], **(optimizer or {})}, "optimizer."
-        )
 
-        start = choose_start(init, spec)
-        network, self.origin = starting_network(start, spec)
-        self.spec, self.calibrates_threshold = network.spec, threshold == "auto"
-        self.optimizer_options = replace(options, frozen=0.0) if start.kind == "random" else options
-        self.network = network.to(memory_format=torch.channels_last)
-        self.ema = copy.deepcopy(network).requires_grad_(False) if options.ema else None
-        self.criterion, self.val_decoding = criterion, dict(val_decoding or {})
-        # In a list, so that it stays out of the checkpoint.
+        # A class that the caller names may be imported. One that only a checkpoint names needs `trust`.
+        named_by_caller = init != FROM_CHECKPOINT
+        method_name = self._checked_method(method)
+        if named_by_caller and names_class(method_name):
+            trust_packages(method_name)
+        self.method = method_named(method_name)
+        if size == "auto":
+            size = trained_size(init) or "auto"
+        architecture = {**(architecture or {}), **architecture_options}
+        spec = self._build_spec(method_name, skeleton, backbone, size, architecture, decoding, threshold)
+        if named_by_caller:
+            trust_packages(plugin_names(spec))
+
+        self._set_training_options(loss, schedule, optimizer)
+        self._build_networks(init, spec)
+        self.spec = self.network.spec
+        self.calibrates_threshold = threshold == "auto"
+        self.criterion = criterion
+        self.val_decoding = dict(val_decoding or {})
+        # A list hides the teacher from nn.Module, which keeps its weights out of the checkpoint.
         self._teachers = [] if teacher is None else [load_teacher(teacher, spec)]
-        self._compiles, self._wants_graph = compile, cuda_graph
+        self._compiles = compile
+        self._wants_graph = cuda_graph
         self._graphed: GraphedPass | None = None
         self._rate_factor = self.schedule.factor(0.0)
         self.train()
@@ -145,7 +140,61 @@ class PoseModule(ScoringModule):
             }
         )
 
-    def _checked_method(self, name: str | None) -> str:
+    def _with_preset(self, section: str, changes: Mapping[str, Any] | None) -> dict[str, Any]:
+        """Return a section of the preset's `model`, such as "loss", with the caller's changes."""
+        defaults = self.preset.get("model", {}).get(section, {})
+        return {**defaults, **(changes or {})}
+
+    def _build_spec(
+        self,
+        method_name: str,
+        skeleton: Skeleton | Mapping[str, Any],
+        backbone: str | type | None,
+        size: int | Sequence[int] | str,
+        architecture: Mapping[str, Any],
+        decoding: Mapping[str, Any] | None,
+        threshold: float | str,
+    ) -> ModelSpec:
+        """Describe the model, taking from the preset what the arguments leave open."""
+        # A spec is plain data, so a class among the options is stored by its dotted name.
+        plain_architecture = {name: dotted_name(value) for name, value in architecture.items()}
+        return model_spec(
+            method_name,
+            skeleton if isinstance(skeleton, Skeleton) else Skeleton.from_dict(skeleton),
+            self.preset["backbone"] if backbone == "auto" else dotted_name(backbone),
+            size,
+            self._with_preset("architecture", plain_architecture),
+            self._with_preset("decoding", decoding),
+            threshold,
+        )
+
+    def _set_training_options(
+        self,
+        loss: Mapping[str, Any] | None,
+        schedule: Mapping[str, Any] | None,
+        optimizer: Mapping[str, Any] | None,
+    ) -> None:
+        """Apply the caller's changes to the preset's loss, schedule and optimiser, and check them."""
+        loss = self._with_preset("loss", loss)
+        self.loss_options = option_values(checked_options(self.method.Loss, loss, "model.loss."))
+        # The run's length comes from the Trainer, so only the shape of the preset's schedule is used.
+        shape = {name: self.preset["schedule"][name] for name in ("warmup", "decay")}
+        self.schedule = checked_options(Schedule, {**shape, **(schedule or {})}, "schedule.")
+        optimizer = {**self.preset["optimizer"], **(optimizer or {})}
+        self.optimizer_options = checked_options(OptimizerOptions, optimizer, "optimizer.")
+
+    def _build_networks(self, init: str, spec: ModelSpec) -> None:
+        """Build the network with its starting weights, and its EMA if the optimiser's options ask for one."""
+        start = choose_start(init, spec)
+        network, self.origin = starting_network(start, spec)
+        if start.kind == "random":  # random weights are not worth freezing
+            self.optimizer_options = replace(self.optimizer_options, frozen=0.0)
+        self.network = network.to(memory_format=torch.channels_last)
+        self.ema = copy.deepcopy(network).requires_grad_(False) if self.optimizer_options.ema else None
+
+    def _checked_method(self, method: str | type | None) -> str:
+        """Return the name of the given method, or of the preset's, if this class can train it."""
+        name = dotted_name(method) or self.preset.get("model", {}).get("method")
         if name is None:
             raise PosekitError("Give a preset, such as 'ppn_fast', or a method of your own.")
         if self.default_preset and name != preset_config(self.default_preset)["model"]["method"]:
@@ -166,13 +215,13 @@ class PoseModule(ScoringModule):
         trust_packages(trust)
         spec, _ = read_checkpoint(Path(checkpoint_path))
         # Nothing in the file may name other files to open, or code to run.
-        unstored: dict[str, Any] = {
+        safe_arguments: dict[str, Any] = {
             "init": FROM_CHECKPOINT,
             "teacher": None,
             "criterion": None,
             "compile": False,
         }
-        arguments: dict[str, Any] = _spec_arguments(spec) | unstored | changes | {"weights_only": True}
+        arguments: dict[str, Any] = _spec_arguments(spec) | safe_arguments | changes | {"weights_only": True}
         return super().load_from_checkpoint(checkpoint_path, map_location, **arguments)
 
     @property
@@ -191,12 +240,12 @@ class PoseModule(ScoringModule):
         return (self.network if self.training else self.inference_network)(images)
 
     def losses(self, batch: Sample[Tensor]) -> Terms:
-        """Give the weighted terms, which add up to the loss."""
+        """Compute the weighted terms of the loss, by name. Their sum is the loss."""
         if self.criterion is not None:
             return self.criterion(self.network, batch, self.loss_options)
         with torch.no_grad():
-            taught = [teacher(batch.image)[0] for teacher in self._teachers]
-        return self.network.losses(batch, self.loss_options, *taught)
+            teacher_outputs = [teacher(batch.image)[0] for teacher in self._teachers]
+        return self.network.losses(batch, self.loss_options, *teacher_outputs)
 
     def _eager_pass(self, batch: Sample[Tensor]) -> Terms:
         with quick_depthwise(self.device):
@@ -221,7 +270,7 @@ class PoseModule(ScoringModule):
             teacher.to(self.device, memory_format=layout)  # type: ignore[call-overload]
 
     def on_train_start(self) -> None:
-        # Not sooner: asking starts the loader, which must first know where a resumed run goes on.
+        # This estimate starts the DataLoader, so it must wait until a resumed run's step has been restored.
         self._total_steps = self.trainer.estimated_stepping_batches
         self._update_ema = None if self.ema is None else EmaUpdate(self.ema, self.network)
         self._training_pass = (
@@ -229,7 +278,9 @@ class PoseModule(ScoringModule):
         )
 
     def on_train_end(self) -> None:
-        self._graphed, self._update_ema, self._training_pass = None, None, self.losses
+        self._graphed = None
+        self._update_ema = None
+        self._training_pass = self.losses
 
     def teardown(self, stage: str) -> None:
         restore_activations(self)
@@ -237,39 +288,44 @@ class PoseModule(ScoringModule):
     def training_step(self, batch: Sample[Tensor], batch_idx: int) -> Tensor:
         if self._graphed is None and self._can_graph():
             self._graphed = GraphedPass(self.losses, self.network, batch)
-        terms = (self._graphed or self._training_pass)(batch)
+        terms = self._training_pass(batch) if self._graphed is None else self._graphed(batch)
         total = torch.stack(list(terms.values())).sum()
         logged = {f"loss/{name}": term for name, term in {"total": total, **terms}.items()}
-        self.log_dict(
-            logged | {"train/lr": self.optimizer_options.lr * self._rate_factor}, batch_size=len(batch.image)
-        )
+        learning_rate = self.optimizer_options.lr * self._rate_factor
+        self.log_dict(logged | {"train/lr": learning_rate}, batch_size=len(batch.image))
         return total
 
     def _can_graph(self) -> bool:
-        """Not with anything that acts inside the backward pass, or that adds to the gradients."""
+        """Say whether the training pass can be replayed as a CUDA graph.
+
+        A replay includes the backward pass and overwrites the gradients. That rules out DDP and the loss
+        scaling of 16-mixed, which act within that pass, and gradient accumulation.
+        """
         trainer = self.trainer
-        plain = (
+        has_plain_backward = (
             trainer.world_size == 1
             and trainer.accumulate_grad_batches == 1
             and trainer.precision != "16-mixed"
         )
-        own = self.criterion is None and not self._compiles
-        return self._wants_graph and self.device.type == "cuda" and plain and own
+        has_plain_forward = self.criterion is None and not self._compiles
+        return self._wants_graph and self.device.type == "cuda" and has_plain_backward and has_plain_forward
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
-        if self._graphed is None:
+        if self._graphed is None:  # a replay has computed the gradients already
             super().backward(loss, *args, **kwargs)
 
     def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: torch.optim.Optimizer) -> None:
-        if self._graphed is None:
+        if self._graphed is None:  # Lightning calls this after the training step, and so after the replay
             optimizer.zero_grad()
 
     def configure_optimizers(self) -> Any:
         optimizer = build_optimizer(
             self.network, self.optimizer_options, mixed="mixed" in self.trainer.precision
         )
-        if isinstance(self.criterion, nn.Module) and (weights := list(self.criterion.parameters())):
-            optimizer.add_param_group({"params": weights, "weight_decay": 0.0})
+        if isinstance(self.criterion, nn.Module):
+            criterion_weights = list(self.criterion.parameters())
+            if criterion_weights:
+                optimizer.add_param_group({"params": criterion_weights, "weight_decay": 0.0})
         scheduler = LambdaLR(optimizer, lambda _: self._rate_factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
@@ -291,7 +347,7 @@ class PoseModule(ScoringModule):
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
         progress = progress_of(self.trainer, self._total_steps)
         if progress is None:
-            self._rate_factor = min(1.0, 0.05 + self.global_step / ENDLESS_WARMUP_STEPS)
+            self._rate_factor = min(1.0, WARMUP_START + self.global_step / ENDLESS_WARMUP_STEPS)
         else:
             self._rate_factor = self.schedule.factor(progress)
         scheduler.step()
@@ -310,7 +366,7 @@ class PoseModule(ScoringModule):
             training_photos=stored.training_photos,
         )
         self._rate_factor = checkpoint.get("rate_factor", self._rate_factor)
-        if self.criterion is None:
+        if self.criterion is None:  # the checkpoint may hold the weights of a loss that it was trained with
             weights = checkpoint["state_dict"].items()
             checkpoint["state_dict"] = {
                 name: value for name, value in weights if not name.startswith("criterion.")
@@ -330,7 +386,7 @@ class MpnModule(PoseModule):
 
 
 def _spec_arguments(spec: ModelSpec) -> dict[str, Any]:
-    """Give the arguments that build this model again, as plain data."""
+    """Return the arguments of `PoseModule` that build this model again, as plain data."""
     return {
         "skeleton": spec.skeleton.to_dict(),
         "method": spec.method,

@@ -9,7 +9,7 @@ from posekit.core.shipped import shipped_folder
 
 
 def preset_config(name: str | None) -> dict[str, Any]:
-    """Give the config that `model=NAME` composes, apart from the data, the trainer and the logger.
+    """Return the config that `model=NAME` composes, apart from the data, the trainer and the logger.
 
     This reads the files itself, because Hydra can't compose inside a user's own Hydra program.
     """
@@ -19,10 +19,13 @@ def preset_config(name: str | None) -> dict[str, Any]:
 
 
 def _model_files(name: str) -> list[DictConfig]:
-    """Give a model's file, after those of its group that it extends."""
+    """Load a model's file of conf/model, preceded by the files there that it extends."""
     files = {file.stem: file for file in sorted((shipped_folder("conf") / "model").glob("*.yaml"))}
     if name not in files:
         raise PosekitError(f"There is no preset {name!r}. Choose one of {', '.join(files)}.")
     config = cast(DictConfig, OmegaConf.load(files[name]))
-    extended = [parent for parent in config.pop("defaults", []) if parent in files]
-    return [*(file for parent in extended for file in _model_files(parent)), config]
+    inherited: list[DictConfig] = []
+    for parent in config.pop("defaults", []):
+        if parent in files:
+            inherited += _model_files(parent)
+    return [*inherited, config]

@@ -23,13 +23,18 @@ from posekit.metrics.score import Score
 
 
 class PosesBatch(list[Poses]):
+    """The poses of each photo of a batch, as `trainer.predict` returns them."""
+
     def to(self, *args: Any, **kwargs: Any) -> "PosesBatch":
         """Keep Lightning from looking for tensors inside, which fails on frozen dataclasses."""
         return self
 
 
 class ScoringModule(LightningModule):
-    """After each validation or test, `score` holds the result, and `results` the poses of each photo."""
+    """The base of `PoseModule`, with its validation, test and predict steps.
+
+    After each validation or test, `score` holds the result, and `results` the poses of each photo.
+    """
 
     spec: ModelSpec
     val_decoding: dict[str, Any]
@@ -44,6 +49,7 @@ class ScoringModule(LightningModule):
 
     @property
     def inference_network(self) -> PoseNetwork:
+        """The network that validation, prediction and export use."""
         raise NotImplementedError
 
     @property
@@ -56,7 +62,7 @@ class ScoringModule(LightningModule):
         return data
 
     def estimator(self) -> Estimator:
-        """Give an Estimator, like that of `posekit.load`, with a copy of the present weights."""
+        """Make an Estimator, like that of `posekit.load`, with a copy of the current weights."""
         return estimator_of(self.spec, TorchRuntime(self.inference_network, self.device))
 
     def synchronise_buffers(self) -> None:
@@ -101,7 +107,7 @@ class ScoringModule(LightningModule):
         self.validation_step(batch, batch_idx)
 
     def predict_step(self, batch: PhotoBatch | Sequence[Photo], batch_idx: int) -> PosesBatch:
-        """Give each photo's poses. A batch of your own is a list of paths, PIL images or RGB arrays."""
+        """Find each photo's poses. A batch of your own is a list of paths, PIL images or RGB arrays."""
         if not isinstance(batch, PhotoBatch):
             photos = [photo.numpy() if isinstance(photo, torch.Tensor) else photo for photo in batch]
             return PosesBatch(self._predictor(photos))
@@ -117,38 +123,35 @@ class ScoringModule(LightningModule):
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """Leave photos on the CPU, where the Estimator prepares them."""
-        return (
-            super().transfer_batch_to_device(batch, device, dataloader_idx)
-            if self.trainer.training
-            else batch
-        )
+        if not self.trainer.training:
+            return batch
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def _start_scoring(self, stage: str) -> None:
         data = self.data_module
         spec = replace(self.spec, decoding=self.spec.decoding | self.val_decoding)
         estimator = estimator_of(spec, TorchRuntime(self.inference_network, self.device))
         self.evaluation = evaluation_for(data.data.scored, data.split_for(stage), estimator, data.metric)
-        self.score, self.results = None, {}
+        self.score = None
+        self.results = {}
 
     def _log_score(self, prefix: str) -> None:
         assert self.evaluation is not None
         self.results = gathered(self.results, self.trainer.world_size)
         # With limit_val_batches, the photos that were seen may have nobody to score.
-        if self.trainer.sanity_checking or not self.evaluation.cases.posed_counts[list(self.results)].any():
+        saw_somebody = self.evaluation.cases.posed_counts[list(self.results)].any()
+        if self.trainer.sanity_checking or not saw_somebody:
             return
         self.score = self.evaluation.score(self.results)
         values = score_values(self.score, prefix)
-        # Every rank has the same score, so the maximum is that score to the last bit.
-        self.log(
-            f"{prefix}/score", values.pop(f"{prefix}/score"), prog_bar=True, sync_dist=True, reduce_fx="max"
-        )
+        main_name = f"{prefix}/score"
+        # Every rank has the same values. Their maximum is exact, whereas their mean could be rounded.
+        self.log(main_name, values.pop(main_name), prog_bar=True, sync_dist=True, reduce_fx="max")
         self.log_dict(values, sync_dist=True, reduce_fx="max")
 
 
 def score_values(score: Score, prefix: str) -> dict[str, float]:
-    """Give a score's figures under the names that are logged."""
+    """Return a score's figures under the names that are logged, such as "val/score" and "val/AP50"."""
     per_joint = {f"per_joint/{name}": value for name, value in score.details.get("per_joint", {}).items()}
-    return {
-        f"{prefix}/{name}": value
-        for name, value in ({"score": score.value} | score.columns | per_joint).items()
-    }
+    figures = {"score": score.value} | score.columns | per_joint
+    return {f"{prefix}/{name}": value for name, value in figures.items()}

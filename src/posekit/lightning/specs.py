@@ -1,4 +1,4 @@
-"""From a user's choices to the checked description of a model."""
+"""Turning a user's choices into a checked `ModelSpec`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from posekit.methods.backbone import needs_fixed_size
 from posekit.methods.registry import method_named
 
 DEFAULT_THRESHOLD = 0.4
+"""The score threshold that "auto" starts from. Calibration can only lower it."""
 
 
 def model_spec(
@@ -24,7 +25,10 @@ def model_spec(
     threshold: float | str,
     split: Split | None = None,
 ) -> ModelSpec:
-    """Fill in the options that are left out. A size of "auto" suits the `split`, if one is given."""
+    """Build and check a `ModelSpec`, with defaults for the options that are left out.
+
+    A size of "auto" is chosen to suit the `split`, if one is given.
+    """
     method = method_named(method_name)
     options = checked_options(method.Architecture, architecture, "model.architecture.")
     if threshold != "auto" and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):

@@ -20,29 +20,33 @@ _BACKBONE_SUFFIXES = (".safetensors", ".pth", ".bin")
 
 @dataclass(frozen=True)
 class Start:
+    """The weights that a run starts from."""
+
     kind: str
-    """"random", "imagenet", "backbone" (a local file of timm weights), "model" or "checkpoint"."""
+    """One of "random", "imagenet", "backbone" (a local file of timm weights), "model" or "checkpoint"."""
     file: Path | None = None
 
     @property
     def fingerprint(self) -> str:
+        """What stands for these weights in a run's identity: a hash of their file, or else their kind."""
         return self.kind if self.file is None else file_fingerprint(self.file)
 
 
 def file_fingerprint(file: Path) -> str:
+    """Return a short hash of the file's contents."""
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
 
 def own_model(init: str) -> ModelSpec | None:
-    """Describe the model that `init` names, unless it is bundled or no pose model."""
+    """Read the spec of the user's own pose model that `init` names. Any other `init` gives None."""
     if init in _KEYWORDS or Path(init).suffix in _BACKBONE_SUFFIXES or bundled_name(init, "finder"):
         return None
     return read_spec(resolve_model(init))
 
 
 def trained_size(init: str) -> Size | None:
-    """Give the input size of a user's own model. Its weights expect subjects as large as they were there."""
+    """Return the input size of the user's own model, whose weights expect subjects at that scale."""
     source = own_model(init)
     return source.size if source else None
 
@@ -53,16 +57,23 @@ def _same_architecture(first: ModelSpec, second: ModelSpec) -> bool:
 
 
 def choose_start(init: str, spec: ModelSpec) -> Start:
+    """Work out which weights `init` means for this model.
+
+    "auto" is the bundled model if it has the same network, and otherwise the backbone's ImageNet weights.
+    """
     role = method_named(spec.method).role
-    if (spec.backbone is None or names_class(spec.backbone)) and init in ("auto", "imagenet"):
+    has_timm_backbone = spec.backbone is not None and not names_class(spec.backbone)
+    if not has_timm_backbone and init in ("auto", "imagenet"):
         return Start("random")
     if init in ("random", "imagenet", FROM_CHECKPOINT):
         return Start(init)
     if init == "auto":
         bundled = resolve_model("default", role)
-        own = read_spec(bundled)
-        fits = (own.method, own.backbone) == (spec.method, spec.backbone) and _same_architecture(own, spec)
-        return Start("model", bundled) if fits else Start("imagenet")
+        bundled_spec = read_spec(bundled)
+        same_base = bundled_spec.method == spec.method and bundled_spec.backbone == spec.backbone
+        if same_base and _same_architecture(bundled_spec, spec):
+            return Start("model", bundled)
+        return Start("imagenet")
     if Path(init).suffix in _BACKBONE_SUFFIXES:
         if spec.backbone is None:
             raise PosekitError(f"{init} would be a backbone's weights, and this model has no backbone.")

@@ -1,4 +1,4 @@
-"""The model that another one is distilled from."""
+"""Loading the teacher for knowledge distillation."""
 
 import os
 from typing import Any
@@ -14,7 +14,9 @@ from posekit.methods.registry import method_named
 
 
 def load_teacher(model: Model, student: ModelSpec) -> nn.Module:
-    method, name = method_named(student.method), os.fspath(model)
+    """Load a frozen teacher, and check that its method, joints and input size suit the student."""
+    method = method_named(student.method)
+    name = os.fspath(model)
     if not method.takes_teacher:
         raise PosekitError(f"A model of the method {student.method} can't learn from a teacher. An MPN can.")
     teacher: Any
@@ -24,8 +26,10 @@ def load_teacher(model: Model, student: ModelSpec) -> nn.Module:
         teacher = VitPoseTeacher(model)
     else:
         teacher = load_network(resolve_model(model, method.role))
-    theirs, ours = (list(map(plain_name, spec.skeleton.names)) for spec in (teacher.spec, student))
-    if not (is_hub_model(model) or teacher.spec.method == student.method) or theirs != ours:
+    teacher_joints = [plain_name(joint) for joint in teacher.spec.skeleton.names]
+    student_joints = [plain_name(joint) for joint in student.skeleton.names]
+    method_fits = is_hub_model(model) or teacher.spec.method == student.method
+    if not method_fits or teacher_joints != student_joints:
         raise PosekitError(f"The teacher {name} must be a {method.role} with this run's joints.")
     if teacher.spec.size != student.size:
         width, height = teacher.spec.size

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from posekit.core.errors import PosekitError
+from posekit.core.words import counted
 from posekit.datasets.checks import ready_for_training
 from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.duplicates import copies
@@ -15,27 +16,33 @@ from posekit.evaluation.held_out import SET_ASIDE, with_set_aside
 
 
 class Divide(Protocol):
+    """A function that divides a split into photos to train on and a `share` to validate on."""
+
     def __call__(self, split: Split, share: float, /) -> tuple[Split, Split]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
+    """The photos that a run trains on, and the data set that it is scored on."""
+
     names: list[str]
     train: list[Split]
-    """All on the first data set's skeleton."""
+    """Each data set's training photos, converted to the first data set's skeleton."""
     repeats: list[int]
+    """How often an epoch shows each data set."""
     scored: Dataset
     """The first data set, with any photos that were set aside as its "val"."""
     val_split: str
+    """The name of the split of `scored` that is validated on."""
     notes: list[str]
+    """What the user should be told about the data."""
 
 
 def checked_dataset(dataset: Dataset, limit: int | None = None) -> Dataset:
-    """Check it for training. With a `limit`, each split keeps that many photos, those with subjects first."""
+    """Check a data set for training. With a `limit`, each split keeps at most that many photos."""
     if limit is not None:
-        dataset = replace(
-            dataset, splits={name: _first(split, limit) for name, split in dataset.splits.items()}
-        )
+        splits = {name: _first_photos(split, limit) for name, split in dataset.splits.items()}
+        dataset = replace(dataset, splits=splits)
     return ready_for_training(dataset)
 
 
@@ -46,7 +53,11 @@ def combine(
     val_split: str | None,
     divide: Divide,
 ) -> TrainingData:
-    """Mix checked data sets by joint name. A `share` of "auto" sets photos aside only if it must."""
+    """Mix checked data sets by joint name, and choose the photos of the first to validate on.
+
+    `share` of its training photos is set aside for that. "auto" sets none aside if it has a "val" split.
+    `val_split` names a split to validate on instead.
+    """
     notes = [note for dataset in datasets for note in dataset.notes]
     first, chosen = _with_validation(datasets[0], share, val_split, divide, notes)
     if val_split and val_split != chosen:
@@ -54,9 +65,14 @@ def combine(
             raise PosekitError(
                 f"data.split={val_split}, but {first.name} has only {' and '.join(first.splits)}."
             )
-        # The name says whether val is the set's own.
-        first, chosen = replace(datasets[0], splits=first.splits), val_split
-    splits = [first.splits["train"], *(_unseen(dataset, first, notes) for dataset in datasets[1:])]
+        # Take the original name back, since "set aside from train" is true only of a score on "val".
+        first = replace(datasets[0], splits=first.splits)
+        chosen = val_split
+    if chosen == "train":
+        notes.append(
+            f"The score is that of {first.name}'s training photos, so it overstates the accuracy on new ones."
+        )
+    splits = [first.splits["train"], *(_without_held_out(dataset, first, notes) for dataset in datasets[1:])]
     train = [with_skeleton(split, first.skeleton) for split in splits]
     for dataset, split in zip(datasets[1:], train[1:], strict=True):
         if not split.known_joints.any():
@@ -67,23 +83,32 @@ def combine(
             notes.append(
                 f"{dataset.name} labels {split.known_joints.sum()} of the {len(first.skeleton)} joints."
             )
-    repeats = list(repeats or [1] * len(train))
-    if len(repeats) != len(train):
+    names = [dataset.name for dataset in datasets]
+    return TrainingData(names, train, _checked_repeats(repeats, len(train)), first, chosen, notes)
+
+
+def _checked_repeats(repeats: Sequence[int] | None, dataset_count: int) -> list[int]:
+    if not repeats:
+        return [1] * dataset_count
+    if len(repeats) != dataset_count:
+        once_each = ",".join(["1"] * dataset_count)
         raise PosekitError(
-            f"data.repeats={repeats} is for {len(repeats)} data sets, and there are {len(train)}. "
-            f"Give each with --data, or add 'data.repeats={str([1] * len(train)).replace(' ', '')}'."
+            f"data.repeats={list(repeats)} is for {counted(len(repeats), 'data set')}, and the run has "
+            f"{dataset_count}. Give each with --data, or add 'data.repeats=[{once_each}]'."
         )
-    return TrainingData([dataset.name for dataset in datasets], train, repeats, first, chosen, notes)
+    return list(repeats)
 
 
-def _first(split: Split, limit: int) -> Split:
+def _first_photos(split: Split, limit: int) -> Split:
+    """Keep the first `limit` photos. If none of those has a labelled subject, prefer photos that do."""
     if split.posed_counts[:limit].any():
         return select_photos(split, slice(limit))
-    return select_photos(split, np.sort(np.argsort(split.posed_counts == 0, kind="stable")[:limit]))
+    labelled_first = np.argsort(split.posed_counts == 0, kind="stable")
+    return select_photos(split, np.sort(labelled_first[:limit]))
 
 
-def _unseen(dataset: Dataset, first: Dataset, notes: list[str]) -> Split:
-    """Give a further data set's training photos, without those that the first one holds out."""
+def _without_held_out(dataset: Dataset, first: Dataset, notes: list[str]) -> Split:
+    """Return a further data set's training photos, without copies of the first one's val and test photos."""
     train = dataset.splits["train"]
     groups = copies(train, *(split for name, split in first.splits.items() if name != "train"))
     leaked = np.isin(groups[: len(train)], groups[len(train) :])
@@ -91,14 +116,16 @@ def _unseen(dataset: Dataset, first: Dataset, notes: list[str]) -> Split:
         return train
     if leaked.all():
         raise PosekitError(f"All of {dataset.name}'s photos are among those that {first.name} is scored on.")
-    notes.append(f"Left out {leaked.sum()} photos of {dataset.name} that {first.name} holds out for scoring.")
+    left_out = counted(int(leaked.sum()), "photo")
+    notes.append(f"Left out {left_out} of {dataset.name} that {first.name} holds out for scoring.")
     return select_photos(train, ~leaked)
 
 
 def _with_validation(
     dataset: Dataset, share: float | str, val_split: str | None, divide: Divide, notes: list[str]
 ) -> tuple[Dataset, str]:
-    if share == "auto" and "val" in dataset.splits:
+    """Return the data set, with any photos set aside as its "val", and the split to validate on."""
+    if share in ("auto", 0) and "val" in dataset.splits:
         return dataset, "val"
     if share == "auto" and val_split == "test" and "test" in dataset.splits:
         return dataset, "test"
@@ -106,7 +133,8 @@ def _with_validation(
         return dataset, "train"
     train, val = divide(dataset.splits["train"], SET_ASIDE if share == "auto" else float(share))
     if not val.posed.any() or not train.posed.any():
-        notes.append("Too few photos to set any aside, so the score is that of the training photos.")
+        notes.append(f"{dataset.name} has too few photos to set any aside for validation.")
         return dataset, "train"
-    notes.append(f"{len(val)} of {dataset.name}'s training photos are set aside for validation.")
+    verb = "is" if len(val) == 1 else "are"
+    notes.append(f"{len(val)} of {dataset.name}'s training photos {verb} set aside for validation.")
     return with_set_aside(dataset, train, val), "val"

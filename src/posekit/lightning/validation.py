@@ -1,4 +1,4 @@
-"""Scoring a network during training, by the same path that `posekit evaluate` takes."""
+"""Helpers for validation: gathering the ranks' results, calibrating the threshold, drawing overlays."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,10 +17,12 @@ from posekit.media.photos import write_photo
 from posekit.media.warp import letterbox
 
 Results = dict[int, Poses]
-"""By the index of the case."""
+"""The poses found in each case, by its index. A case is a photo or a person, as the metric requires."""
 
 OVERLAY_ROWS, OVERLAY_COLUMNS, OVERLAY_SIDE = 3, 4, 320
 THRESHOLD_PHOTOS = 48
+"""Roughly how many training photos the threshold is calibrated on."""
+LOWEST_THRESHOLD = 0.01
 
 
 def gathered(results: Results, ranks: int) -> Results:
@@ -32,29 +34,37 @@ def gathered(results: Results, ranks: int) -> Results:
 
 
 def calibrated_threshold(estimator: Estimator, data: TrainingData) -> float:
-    """Lower the default to half the median score on training photos, since a short run's scores are low."""
+    """Choose a score threshold: half the median score on some training photos, and at most the default.
+
+    The scores of a briefly trained model are low, and the default would hide its poses.
+    """
     split = data.train[0]
     evaluation = evaluation_for(replace(data.scored, splits={"train": split}), "train", estimator, "coco")
     people = split.posed_counts
-    photos = np.flatnonzero(people)[:: max(1, np.count_nonzero(people) // THRESHOLD_PHOTOS)].tolist()
-    best = np.concatenate(
+    labelled = np.flatnonzero(people)
+    stride = max(1, len(labelled) // THRESHOLD_PHOTOS)
+    photos = labelled[::stride].tolist()
+    # Each photo contributes as many of its best scores as it has labelled people.
+    best_scores = np.concatenate(
         [np.sort(poses.score)[-people[photo] :] for photo, poses in evaluation.stream(photos)]
     )
-    if not len(best):
+    if not len(best_scores):
         return DEFAULT_THRESHOLD
-    return min(DEFAULT_THRESHOLD, max(0.01, round(float(np.median(best)) / 2, 2)))
+    half_median = round(float(np.median(best_scores)) / 2, 2)
+    return min(DEFAULT_THRESHOLD, max(LOWEST_THRESHOLD, half_median))
 
 
 def draw_overlays(evaluation: Evaluation, results: Results, file: Path) -> None:
     """Write one picture of a dozen evenly spread photos, with the poses that a user would get."""
-    cases, count = sorted(results), OVERLAY_ROWS * OVERLAY_COLUMNS
+    cases = sorted(results)
+    count = OVERLAY_ROWS * OVERLAY_COLUMNS
     shown = [cases[at] for at in np.unique(np.linspace(0, len(cases) - 1, count).astype(int))]
     tiles = np.zeros((count, OVERLAY_SIDE, OVERLAY_SIDE, 3), np.uint8)
     for tile, case in zip(tiles, shown, strict=False):
         fitted, matrix = letterbox(evaluation.cases.read(case), OVERLAY_SIDE, OVERLAY_SIDE)
         poses = results[case]
-        tile[:] = draw_poses(
-            fitted, poses[poses.score >= evaluation.estimator.default_threshold].transformed(matrix)
-        )
+        reported = poses[poses.score >= evaluation.estimator.default_threshold]
+        tile[:] = draw_poses(fitted, reported.transformed(matrix))
+    rows = [np.hstack(list(row)) for row in np.split(tiles, OVERLAY_ROWS)]
     with replacing(file) as draft:
-        write_photo(draft, np.vstack([np.hstack(list(row)) for row in np.split(tiles, OVERLAY_ROWS)]))
+        write_photo(draft, np.vstack(rows))
