@@ -122,6 +122,22 @@ def test_another_split_or_metric_is_scored_without_training(figures, recipe, fin
     assert same_weights(folder, finished.folder)
 
 
+def test_setting_nothing_aside_validates_on_the_val_split_or_says_otherwise(plan, figures, recipe, tmp_path):
+    def warns(planned):
+        return any("training photos, so it overstates" in note for note in planned.data.notes)
+
+    on_val = plan("data.set_aside=0")
+    on_train = plan("data.set_aside=0", "data.split=train")
+    assert on_val.scoring.split == "val" and not warns(on_val)
+    assert on_train.scoring.split == "train" and warns(on_train)
+    assert on_val.settings == on_train.settings == plan().settings
+
+    without_val = shutil.copytree(figures, tmp_path / "one split", ignore=shutil.ignore_patterns("*val*"))
+    config = checked(compose_config([*recipe, "data.set_aside=0"]))
+    planned = plan_run(config, Request((str(without_val),)))
+    assert planned.scoring.split == "train" and warns(planned)
+
+
 def test_a_second_data_set_never_leaks_the_scored_photos(figures, recipe, tmp_path):
     other = shutil.copytree(figures, tmp_path / "other")
     shutil.copy(min((figures / "val").iterdir()), min((other / "train").iterdir()))
@@ -178,7 +194,9 @@ def test_damaged_files_are_named(figures, recipe, folder):
         ("augment.crop=100", "augment.crop=100 should be a multiple of 32"),
         ("augment.zoom=[2,1]", "augment.zoom=[2.0, 1.0] should be [least, most]"),
         ("model.architecture.widths=[]", "model.architecture.widths=[] should have at least 1 item"),
-        ("ablation=sam_a", "no setting model.architecture.attention"),
+        ("ablation=sam_a", "ablation=sam_a is for the MPN, but the model is ppn. Add model=mpn."),
+        ("ablation=[no_scale,mpb16]", "ablation=mpb16 is for the MPN"),
+        ("+model.architecture.attention=sam_a", "no setting model.architecture.attention"),
         ("size=[64,96]", "one number"),
         ("+augment.flip=1", "no setting augment.flip"),
         ("seed=0,1", "Add -m"),

@@ -10,6 +10,7 @@ import typer
 
 from posekit.cli.data_options import Bystanders, Category, SkeletonFile
 from posekit.core.errors import PosekitError
+from posekit.core.words import counted
 
 if TYPE_CHECKING:
     from posekit.datasets.dataset import Dataset
@@ -22,7 +23,9 @@ def check(
     bystanders: Bystanders = False,
     out: Annotated[
         Path | None,
-        typer.Option(help="A picture file or a folder for the contact sheet. Default: the cache."),
+        typer.Option(
+            help="A picture file or folder for the contact sheet of labelled photos. [default: the cache]"
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -32,17 +35,21 @@ def check(
     from posekit.datasets.load import read_despite_faults
 
     dataset, reading = read_despite_faults(path, category, skeleton, bystanders)
-    faults = [*reading.faults, *(find_faults(dataset) if dataset else ())]
+    faults = list(reading.faults)
+    if dataset:
+        faults += find_faults(dataset)
     errors = [fault for fault in faults if fault.severity == "error"]
     warnings = [fault for fault in faults if fault.severity == "warning"]
-    sheet = _write_sheet(dataset, out) if dataset and (out or not as_json) else None
+    wants_sheet = out is not None or not as_json
+    sheet = _write_sheet(dataset, out) if dataset and wants_sheet else None
     if as_json:
         problems = [asdict(fault) for fault in (*errors, *warnings)]
         report = {"format": reading.format, **_contents(dataset), "problems": problems}
-        print(json.dumps(report | {"contact_sheet": sheet and str(sheet)}))
+        print(json.dumps(report | {"contact_sheet": str(sheet) if sheet else None}))
     else:
         lines = [*_description(dataset)] if dataset else []
-        lines += [f"Sheet       {sheet}"] if sheet else []
+        if sheet:
+            lines.append(f"Sheet       {sheet}")
         lines += [f"warning: {line}" for line in listed(warnings)]
         lines += [f"error: {line}" for line in listed(errors)]
         print("\n".join([*lines, "Not ready to train." if errors else "Ready to train."]))
@@ -50,6 +57,7 @@ def check(
 
 
 def _contents(dataset: "Dataset | None") -> dict[str, Any]:
+    """Describe the data set for the JSON report."""
     if dataset is None:
         return {"keypoints": [], "flip_pairs": [], "splits": {}, "notes": []}
     names = dataset.skeleton.names
@@ -65,17 +73,21 @@ def _contents(dataset: "Dataset | None") -> dict[str, Any]:
 
 
 def _description(dataset: "Dataset") -> Iterator[str]:
+    """Yield the lines that describe the data set to a reader."""
     import numpy as np
 
     from posekit.core.geometry import box_sizes
 
-    contents, skeleton = _contents(dataset), dataset.skeleton
-    pairs = ", ".join(" <> ".join(pair) for pair in contents["flip_pairs"])
-    if pairs and not skeleton.can_mirror:
+    skeleton = dataset.skeleton
+    pairs = ", ".join(" <> ".join(pair) for pair in _contents(dataset)["flip_pairs"])
+    if not pairs:
+        pairs = "none" if skeleton.can_mirror else "unknown"
+    elif not skeleton.can_mirror:
         pairs += "; others unknown"
+    edges = counted(len(skeleton.edges), "edge")
     yield f"Format      {dataset.format}"
-    yield f"Keypoints   {len(skeleton)}, with {len(skeleton.edges)} edges: {', '.join(skeleton.names)}"
-    yield f"Flip pairs  {pairs or ('none' if skeleton.can_mirror else 'unknown')}"
+    yield f"Keypoints   {len(skeleton)}, with {edges}: {', '.join(skeleton.names)}"
+    yield f"Flip pairs  {pairs}"
     for name, split in dataset.splits.items():
         width, height = np.median(split.sizes, axis=0)
         line = f"{name:<12}photos: {len(split):,} (about {width:.0f}x{height:.0f})"
@@ -88,6 +100,7 @@ def _description(dataset: "Dataset") -> Iterator[str]:
 
 
 def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
+    """Write the contact sheet and return its path, or None if there can't be one."""
     from posekit.core.output_folder import OutputFolder, origin_of, require_free
     from posekit.datasets.cache import cache_folder
     from posekit.media.photos import PHOTO_SUFFIXES, write_photo
@@ -96,13 +109,7 @@ def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
     file = out or cache_folder() / "sheets"
     if file.suffix.lower() not in PHOTO_SUFFIXES:
         file /= f"{dataset.name}-labels.jpg"
-    photo_folders = {
-        Path(photo).parent for split in dataset.splits.values() for photo in split.files.tolist()
-    }
-    if any(
-        folder and file.resolve().is_relative_to(folder.resolve())
-        for folder in {dataset.root, *photo_folders}
-    ):
+    if _is_among_data(file, dataset):
         if out is None:
             return None
         raise PosekitError(
@@ -118,3 +125,11 @@ def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
     with OutputFolder(file.parent).create(file.stem, file.suffix, origin) as output:
         write_photo(output.draft, sheet)
     return output.path
+
+
+def _is_among_data(file: Path, dataset: "Dataset") -> bool:
+    """Say whether the file would be inside the data set's folder, or a folder of its photos."""
+    folders = {Path(photo).parent for split in dataset.splits.values() for photo in split.files.tolist()}
+    if dataset.root:
+        folders.add(dataset.root)
+    return any(file.resolve().is_relative_to(folder.resolve()) for folder in folders)

@@ -7,15 +7,20 @@ import typer
 
 Category = Annotated[
     str | None,
-    typer.Option("--category", metavar="NAME", help="The category to read, where their skeletons differ."),
+    typer.Option(
+        "--category",
+        metavar="NAME",
+        help="The category to read, if the labels have several with different skeletons.",
+    ),
 ]
 SkeletonFile = Annotated[
     Path | None,
     typer.Option(
         "--skeleton",
         metavar="YAML",
-        help="Sets names, edges, flip_pairs, sigmas, parents, subject or unlabelled_photos; "
-        "or coco, mpii or lsp, for its names. Default: the data's skeleton.yaml.",
+        help="A YAML file that sets any of names, edges, flip_pairs, sigmas, parents, subject and "
+        "unlabelled_photos. Or coco, mpii or lsp, to use that data set's joint names. "
+        "[default: the data's skeleton.yaml]",
     ),
 ]
 Bystanders = Annotated[

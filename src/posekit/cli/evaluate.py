@@ -22,19 +22,21 @@ def evaluate(
         str | None,
         typer.Option(
             metavar="FILE|labels|image",
-            help="Boxes for an MPN on its own. FILE holds COCO detections. [default: labels; image on LSP]",
+            help="Where an MPN without a PPN gets its boxes: a FILE of COCO detections, the labels, or the "
+            "whole image. [default: labels; image on LSP]",
         ),
     ] = None,
     ablation: Annotated[
-        str | None, typer.Option(metavar="NAME", help="PPN's parse: full, no_scale or no_global.")
+        str | None,
+        typer.Option(metavar="NAME", help="An ablation of the PPN's decoding: full, no_scale or no_global."),
     ] = None,
     metric: MetricOption = None,
     size: Annotated[
-        int | None, typer.Option(metavar="PX", help="The longer side at which a PPN sees a photo.")
+        int | None, typer.Option(metavar="PX", help="Resize each photo to this longer side for a PPN.")
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write the result, the predictions and an error report."),
+        typer.Option(metavar="DIR", help="Write the result, the predictions and an error report here."),
     ] = None,
     as_json: JsonOption = False,
     category: Category = None,
@@ -70,7 +72,6 @@ def evaluate(
     else:
         print_score(score, as_json)
     if folder is not None:
-        written = write_results(
-            folder, evaluation, results, score, [name for name in (model, refine) if name]
-        )
+        models = [name for name in (model, refine) if name]
+        written = write_results(folder, evaluation, results, score, models)
         typer.echo(f"Wrote {', '.join(map(str, written))}", err=True)

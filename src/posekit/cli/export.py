@@ -8,6 +8,7 @@ import typer
 from posekit.cli.data_options import Category, SkeletonFile
 from posekit.cli.model_options import ThreadsOption, TrustOption
 from posekit.core.errors import PosekitError
+from posekit.core.words import counted
 
 if TYPE_CHECKING:
     from posekit.export.poses import ExportedPoses
@@ -18,16 +19,23 @@ def export(
         str,
         typer.Argument(metavar="MODEL", help="A run folder, a checkpoint, a float .onnx file or `default`."),
     ],
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: beside the model.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The file to write. [default: beside the model]")
+    ] = None,
     poses: Annotated[
-        bool, typer.Option("--poses", help="One graph from a picture to its poses, for any ONNX runtime.")
+        bool,
+        typer.Option(
+            "--poses", help="Include the decoding, so that any ONNX runtime gives poses without posekit."
+        ),
     ] = False,
-    refine: Annotated[str | None, typer.Option(metavar="MODEL", help="With --poses: the refiner.")] = None,
+    refine: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="With --poses: an MPN that refines each person.")
+    ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="T", help="With --poses: the least score of a person.")
+        float | None, typer.Option(metavar="T", help="With --poses: the lowest score of a reported person.")
     ] = None,
     size: Annotated[
-        int | None, typer.Option(metavar="PX", help="With --poses: the longer side that the finder sees.")
+        int | None, typer.Option(metavar="PX", help="With --poses: the longer side of the PPN's input.")
     ] = None,
     half: Annotated[
         bool, typer.Option("--half", help="Store the weights in float16: half the size, the same speed.")
@@ -62,18 +70,10 @@ def export(
     if poses:
         from posekit.export.poses import export_poses
 
-        _report_poses(
-            export_poses(
-                model,
-                out,
-                refine=refine,
-                threshold=threshold,
-                size=size,
-                half=half,
-                data=dataset,
-                trust=trust,
-            )
+        exported = export_poses(
+            model, out, refine=refine, threshold=threshold, size=size, half=half, data=dataset, trust=trust
         )
+        _report_poses(exported)
         return
     done = export_model(
         model, out, half=half, int8=int8, data=dataset, threads=threads, trust=trust, progress=with_progress
@@ -87,9 +87,11 @@ def export(
 def _report_poses(done: "ExportedPoses") -> None:
     print(f"Wrote {done.path} ({done.path.stat().st_size / 1e6:.1f} MB) and {done.joints_path}")
     if done.people:
+        people = counted(done.people, "person", "people")
+        verb = "is" if done.unpaired == 1 else "are"
         print(
-            f"File against the model, on {done.people} people: the median joint is {done.median_gap:.2f} px "
-            f"apart, and {done.unpaired} are found by one side alone."
+            f"File against the model, on {people}: the median joint is {done.median_gap:.2f} px "
+            f"apart, and {done.unpaired} {verb} found by one side alone."
         )
     else:
         print("The file runs, but the check's pictures gave no poses to compare. Give real ones with --data.")

@@ -1,4 +1,4 @@
-"""How commands tell their user of what went wrong without stopping."""
+"""How commands report warnings, and failures that don't stop them."""
 
 import sys
 import warnings
@@ -9,6 +9,7 @@ from posekit.core.errors import PosekitError
 
 
 def say(message: object) -> None:
+    """Print a message on standard error."""
     print(f"posekit: {message}", file=sys.stderr)
 
 
@@ -17,7 +18,7 @@ def printing_warnings() -> Iterator[None]:
     """Show each warning as one plain line."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: say(message)
-        # Pillow's caution starts below the limit that posekit itself enforces.
+        # Pillow warns of large images at a lower size than the limit that posekit itself enforces.
         warnings.filterwarnings("ignore", "Image size .* exceeds limit")
         yield
 
@@ -34,7 +35,8 @@ class FailureCount:
             say(error)
 
     def conclude(self) -> int:
-        """Give the exit status."""
-        if self.reported:
-            say(f"Could not read {len(self.reported)} of the inputs.")
-        return int(bool(self.reported))
+        """Say how many inputs failed, and return the exit status."""
+        if not self.reported:
+            return 0
+        say(f"Could not read {len(self.reported)} of the inputs.")
+        return 1

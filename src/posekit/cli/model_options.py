@@ -18,7 +18,9 @@ DeviceOption = Annotated[
 ]
 ThreadsOption = Annotated[
     int | None,
-    typer.Option("--threads", metavar="N", min=1, help="CPU threads for the network. [default: one a core]"),
+    typer.Option(
+        "--threads", metavar="N", min=1, help="CPU threads for the network. [default: one per core]"
+    ),
 ]
 TrustOption = Annotated[
     list[str] | None,

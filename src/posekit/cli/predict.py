@@ -12,12 +12,15 @@ import typer
 
 from posekit.cli.messages import FailureCount, printing_warnings, say
 from posekit.cli.model_options import DeviceOption, RuntimeOption, ThreadsOption, TrustOption
+from posekit.core.words import counted
 
 if TYPE_CHECKING:
     from posekit.cli.preview import Preview
     from posekit.prediction.saving import Saver
 
 INTERRUPTED = 130
+"""The shell's exit status for a command that Ctrl-C ended."""
+DEFAULT_OUT = Path("predictions")
 
 
 class Format(StrEnum):
@@ -31,9 +34,7 @@ class Format(StrEnum):
 def predict(
     sources: Annotated[
         list[str],
-        typer.Argument(
-            metavar="SOURCE...", help="Photos, videos, folders, a camera's number or its address."
-        ),
+        typer.Argument(metavar="SOURCE...", help="Photos, videos, folders, a camera's number or its URL."),
     ],
     model: Annotated[
         str, typer.Option("--model", metavar="MODEL", help="A run folder, a checkpoint or an .onnx file.")
@@ -42,20 +43,25 @@ def predict(
         str | None, typer.Option(metavar="MODEL", help="An MPN that refines each person, or `default`.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="T", help="The least score of a person. [default: the model's]")
+        float | None,
+        typer.Option(metavar="T", help="The lowest score of a reported person. [default: the model's]"),
     ] = None,
     size: Annotated[
-        int | None, typer.Option(metavar="PX", help="The longer side that the model sees. [default: its own]")
+        int | None,
+        typer.Option(metavar="PX", help="The longer side of the model's input. [default: the model's]"),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path(
-        "predictions"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = DEFAULT_OUT,
     formats: Annotated[
         list[Format] | None,
-        typer.Option("--format", help="Repeatable. [default: coco]", case_sensitive=False),
+        typer.Option(
+            "--format",
+            help="The format of the result files. Repeatable. [default: coco]",
+            case_sensitive=False,
+        ),
     ] = None,
     smooth: Annotated[
-        bool, typer.Option("--smooth", help="Smooth a video's data, and not only its overlay.")
+        bool,
+        typer.Option("--smooth", help="Smooth a video's saved poses over time, as its overlay always is."),
     ] = False,
     max_subjects: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Keep at most N subjects, with the ids 1 to N.")
@@ -102,21 +108,24 @@ def predict(
                         cut_short = not prediction.source.live  # Ctrl-C is how a recording is meant to end
                         break
             if tally.pictures:
-                print(f"{'Stopped after ' if cut_short else ''}{tally.summary()}")
+                print(f"Stopped after {tally.summary()}" if cut_short else tally.summary())
             _list_results(saver, tally.photos)
-            if window and tally.photos == tally.pictures > 0:
+            only_photos = tally.photos > 0 and tally.photos == tally.pictures
+            if window and only_photos:  # or the last photo would vanish at once
                 window.wait(stop.is_set)
     status = report.conclude()
     raise typer.Exit(INTERRUPTED if cut_short else status)
 
 
 def _list_results(saver: "Saver", photos: int) -> None:
-    if count := len(saver.skipped):
-        print(f"{count} video{'s were' if count > 1 else ' was'} done already, in the same way.")
+    if saver.skipped:
+        verb = "was" if len(saver.skipped) == 1 else "were"
+        print(f"{counted(len(saver.skipped), 'video')} {verb} done already, in the same way.")
     if saver.written or photos:
         print(f"Results in {saver.folder.root}", *(f"  {path}" for path in saver.written), sep="\n")
     if saver.first_overlay:
-        print(f"  {saver.first_overlay}{', and so on for each photo' * (photos > 1)}")
+        others = ", and so on for each photo" if photos > 1 else ""
+        print(f"  {saver.first_overlay}{others}")
 
 
 def _window(stop: threading.Event) -> "closing[Preview]":
@@ -127,7 +136,10 @@ def _window(stop: threading.Event) -> "closing[Preview]":
 
 @contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """Ctrl-C and SIGTERM only ask, so that every file ends on the same whole frame. A second one insists."""
+    """Yield an event that Ctrl-C or SIGTERM sets, so that every file can end on the same whole frame.
+
+    A second signal interrupts at once.
+    """
     stop = threading.Event()
 
     def ask(*_: object) -> None:

@@ -13,11 +13,13 @@ from posekit.media.draw import draw_poses
 from posekit.prediction.streaming import Prediction
 
 _REDRAW_EVERY = 1 / 40
+"""The fewest seconds between two drawn frames of a video."""
 _SCREEN_SHARE = 0.8
+"""The largest share of the screen's width or height that the window takes."""
 
 
 class Preview:
-    """Closing the window, Escape and Q call `on_close`."""
+    """A window that shows each picture with its poses. Closing it, Escape and Q all call `on_close`."""
 
     def __init__(self, on_close: Callable[[], None]) -> None:
         try:
@@ -44,6 +46,7 @@ class Preview:
         self._window.update()
 
     def wait(self, is_closed: Callable[[], bool]) -> None:
+        """Keep the window open until `is_closed` returns True."""
         while not is_closed():
             self._window.update()
             time.sleep(_REDRAW_EVERY)
@@ -57,12 +60,9 @@ class Preview:
         room = min(self._window.winfo_screenwidth() / width, self._window.winfo_screenheight() / height)
         zoom = min(1.0, _SCREEN_SHARE * room)
         size = (max(1, round(width * zoom)), max(1, round(height * zoom)))
-        poses = (prediction.steady_poses or prediction.poses).transformed(
-            resize_matrix((width, height), size)
-        )
+        poses = prediction.steady_poses or prediction.poses
         fitted: Array = cv2.resize(prediction.image, size)
-        pixels = draw_poses(fitted, poses)
-        self._picture.configure(
-            data=b"P6 %d %d 255 %b" % (*size, pixels.tobytes()), width=size[0], height=size[1]
-        )
+        pixels = draw_poses(fitted, poses.transformed(resize_matrix((width, height), size)))
+        ppm = b"P6 %d %d 255 %b" % (*size, pixels.tobytes())  # an uncompressed format that Tk reads
+        self._picture.configure(data=ppm, width=size[0], height=size[1])
         self._window.title(f"{prediction.source.name} - posekit")

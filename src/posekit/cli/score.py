@@ -15,7 +15,10 @@ def score(
     ],
     truth: Annotated[
         Path,
-        typer.Option(metavar="PATH", help="A data set, a label file, or the MPII toolkit's truth (.mat)."),
+        typer.Option(
+            metavar="PATH",
+            help="The ground truth: a data set, a label file, or the MPII toolkit's .mat file.",
+        ),
     ],
     metric: MetricOption = None,
     split: SplitOption = None,

@@ -1,4 +1,4 @@
-"""What `score` and `evaluate` share."""
+"""The options and the printed output that `score` and `evaluate` share."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -20,7 +20,10 @@ def table(
         typer.Argument(help="A paper's table, such as ppn-table5, or the folder or title of your own sweep."),
     ],
     overrides: Annotated[
-        list[str] | None, typer.Argument(help="For wandb: logger.online=true, or logger=csv to leave it out.")
+        list[str] | None,
+        typer.Argument(
+            help="Logger overrides: logger.online=true uploads to wandb, and logger=csv skips wandb."
+        ),
     ] = None,
     runs: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The parent of the run folders. [default: runs]")
@@ -32,7 +35,7 @@ def table(
         str | None, typer.Option(metavar="LIST", help="Only these score columns, such as AP50,AP75.")
     ] = None,
     caption: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The title. A caveat stays after it.")
+        str | None, typer.Option(metavar="TEXT", help="The table's title. Any caveat is still added to it.")
     ] = None,
     label: Annotated[str, typer.Option(metavar="NAME", help="LaTeX's label becomes tab:NAME.")] = "",
 ) -> None:
@@ -46,28 +49,39 @@ def table(
     from posekit.training.records import read_runs
     from posekit.training.request import RUNS
 
-    if others := [word for word in overrides or () if not word.startswith("logger")]:
+    others = [override for override in overrides or () if not override.startswith("logger")]
+    if others:
         raise PosekitError(
             f"`posekit table` takes one name, and overrides of the logger only, not {others[0]}."
         )
-    logger, parent = compose_config(overrides or ()).logger, runs or RUNS
+    logger = compose_config(overrides or ()).logger
+    parent = runs or RUNS
 
     def styled(report: "Report") -> "Report":
         report = replace(report, label=label or report.label)
         return report.with_metrics([part.strip() for part in metrics.split(",")]) if metrics else report
 
     if name in table_names():
-        definition, plans = read_definition(name), read_plans(name, parent)
+        definition = read_definition(name)
         definition = replace(definition, title=caption or definition.title)
-        if not plans:
-            print(markdown(paper_report(definition, TablePlan(name, "paper", "", [], [], []), parent).table))
+        plans = read_plans(name, parent)
+        if not plans:  # nothing has been run, so show the paper's figures alone
+            empty = TablePlan(name, scale="paper", data="", overrides=[], caveats=[], jobs=[])
+            print(markdown(paper_report(definition, empty, parent).table))
         for plan in plans:
-            folder = plan.folder(parent)
-            folder = out / folder.name if out and len(plans) > 1 else out or folder
-            show(styled(paper_report(definition, plan, parent)), folder, name, logger, plan.folder(parent))
+            plan_folder = plan.folder(parent)
+            if out is None:
+                folder = plan_folder
+            elif len(plans) > 1:
+                folder = out / plan_folder.name
+            else:
+                folder = out
+            show(styled(paper_report(definition, plan, parent)), folder, name, logger, plan_folder)
         return
+    # The name is a folder among the runs, a title for the runs in --runs, or a path.
     for folder in (parent / name, runs or Path(name)):
-        if records := read_runs(folder):
+        records = read_runs(folder)
+        if records:
             report = styled(sweep_report(caption or name, records))
             show(report, out or folder / "tables" / "sweep", "sweep", logger, folder)
             return
@@ -84,7 +98,8 @@ def show(report: "Report", folder: Path, name: str, logger: "DictConfig", runs: 
     from posekit.tables.formats import markdown
 
     print(markdown(report.table), flush=True)
-    # Its own folder may move with the runs, but any other is written to from several places.
+    # A folder among the runs may be moved with them, so the origin of its files can't be a path.
+    # Any other folder may get tables from several places, which must not replace each other.
     origin = origin_of("table", name if folder.is_relative_to(runs) else runs)
     written = write_report(report, folder, name, logger, origin)
     typer.echo(f"Wrote {', '.join(path.name for path in written)} to {folder}", err=True)

@@ -39,7 +39,9 @@ def train(
     init: Annotated[
         str | None,
         typer.Option(
-            metavar="MODEL", help="Start from a model, default, imagenet, random or a backbone's file."
+            metavar="MODEL",
+            help="The starting weights: a run folder or model file, default (the bundled model), "
+            "imagenet, random, or a file of a backbone's weights.",
         ),
     ] = None,
     teacher: Annotated[str | None, typer.Option(metavar="MODEL", help="An MPN to distil from.")] = None,
@@ -87,7 +89,7 @@ def train(
             if cfg:
                 hydra.show_cfg("config", for_hydra(others), cfg.value, package, resolve)
             else:
-                hydra.show_info(next(iter(topics), "all"), "config", for_hydra(others))
+                hydra.show_info(topics[0] if topics else "all", "config", for_hydra(others))
         return
     request = Request(
         data=tuple(data or ()),
@@ -105,13 +107,17 @@ def train(
     if multirun or asks_for_sweep(given, config_dir):
         from posekit.training.sweep import run_sweep
 
-        if failed := run_sweep(given, request):
+        failed = run_sweep(given, request)
+        if failed:
             raise PosekitError(f"{failed} of the sweep's jobs failed.")
         return
 
+    from posekit.training.console import is_rank_zero
     from posekit.training.train import run_single
 
     run = run_single(request)
+    if not is_rank_zero():
+        return
     print(f"{run.score.headline} on {run.score.scored_on}")
-    if run.folder.exists():
+    if run.folder.exists():  # a fast_dev_run keeps none
         print(run.folder)

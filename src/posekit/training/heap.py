@@ -1,14 +1,20 @@
-"""The C library's allocator, set for a loop that needs the same large blocks again and again."""
+"""Tuning the C library's allocator for a training loop, which needs the same large blocks at every step."""
 
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's parameters, from malloc.h
+# mallopt's parameters, from malloc.h
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
+_MEBIBYTE = 2**20
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand each step's tensors back to the system, and fault them in again for the next."""
+    """Make glibc keep freed memory for reuse. On other systems this does nothing.
+
+    By default it returns each step's tensors to the system, and the next step pays for the page faults.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_THRESHOLD, 32 << 20)  # the most that it accepts
-        mallopt(_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_MMAP_THRESHOLD, 32 * _MEBIBYTE)  # the most that it accepts
+        mallopt(_TRIM_THRESHOLD, 1024 * _MEBIBYTE)

@@ -36,15 +36,26 @@ _NEUTRAL_ARGUMENTS = {
     "overfit_batches": 0,
     "fast_dev_run": False,
 }
+"""The values at which these arguments of the Trainer do nothing."""
 _OBSERVING_CALLBACKS = ("ModelCheckpoint", "Monitor", "ProgressBar", "ModelSummary")
 """The endings of the names of Lightning's callbacks that leave the weights alone."""
 _LIBRARIES = ("torch", "pytorch_lightning", "posekit")
+"""The packages whose source is no part of an identity, unlike that of a user's own code."""
 
 
 def settings_of(plan: "Plan") -> dict[str, Any]:
-    config, spec, schedule = plan.config, plan.spec, plan.config.schedule
-    options = {"architecture": spec.architecture, "loss": plain(config.model.loss)}
-    options |= {"optimizer": plain(config.optimizer), "augment": plain(config.augment)}
+    """Return a run's identity as plain data. Any change to what this returns orphans stored runs."""
+    config = plan.config
+    spec = plan.spec
+    options = {
+        "architecture": spec.architecture,
+        "loss": plain(config.model.loss),
+        "optimizer": plain(config.optimizer),
+        "augment": plain(config.augment),
+    }
+    schedule = [config.schedule.warmup, config.schedule.decay]
+    if config.schedule.final:  # left out at its default, as in the runs that have no such option
+        schedule.append(config.schedule.final)
     extensions = _extensions(plan)
     own_code = [name for name in targets_in(extensions) if name.partition(".")[0] not in _LIBRARIES]
     plugins.allow(own_code)
@@ -54,7 +65,7 @@ def settings_of(plan: "Plan") -> dict[str, Any]:
         "skeleton": digest(spec.skeleton.to_dict()),
         "size": spec.size,
         **effective_options(plan, options),
-        "schedule": [schedule.warmup, schedule.decay, *([schedule.final] if schedule.final else [])],
+        "schedule": schedule,
         "length": asdict(plan.length),
         "batch_size": config.batch_size,
         "data": [fingerprint(split) for split in plan.data.train],
@@ -67,15 +78,20 @@ def settings_of(plan: "Plan") -> dict[str, Any]:
         **extensions,
     }
     if plan.method.role == "refiner" and any(split.centres is not None for split in plan.data.train):
-        settings["crops"] = "objpos and scale"  # no table may reuse a run whose crops came from the joints
-    return json.loads(json.dumps(settings))
+        # Crops from MPII's centres and scales give other weights than crops around the joints.
+        settings["crops"] = "objpos and scale"
+    return json.loads(json.dumps(settings))  # so that it compares equal to what run.json holds
 
 
 def effective_options(plan: "Plan", sections: dict[str, Any]) -> dict[str, Any]:
     """Reduce the sections of options to the values that have an effect and are not their defaults."""
     method = plan.method
-    kinds = {"architecture": method.Architecture, "loss": method.Loss}
-    kinds |= {"optimizer": OptimizerOptions, "augment": Augmentation}
+    kinds = {
+        "architecture": method.Architecture,
+        "loss": method.Loss,
+        "optimizer": OptimizerOptions,
+        "augment": Augmentation,
+    }
     return {
         name: changed_values(checked_options(kind, sections[name]), plan.unused_in(name))
         for name, kind in kinds.items()
@@ -93,21 +109,22 @@ def differences(there: dict[str, Any], here: dict[str, Any]) -> list[str]:
 
 
 def digest(value: Any) -> str:
+    """Return a short hash of plain data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def _teacher_identity(teacher: Path | str | None) -> str | None:
+    """Identify a bundled or Hugging Face Hub teacher by its name, and any other by its weights' files."""
     if isinstance(teacher, Path):
         return teacher.stem if teacher in BUNDLED.values() else file_fingerprint(teacher)
     if teacher is None or teacher.startswith(HUB_PREFIX):
         return teacher
-    return digest(
-        [file_fingerprint(file) for file in sorted(Path(teacher).expanduser().glob("*.safetensors"))]
-    )
+    weight_files = sorted(Path(teacher).expanduser().glob("*.safetensors"))
+    return digest([file_fingerprint(file) for file in weight_files])
 
 
 def _extensions(plan: "Plan") -> dict[str, Any]:
-    """Give the Trainer's arguments, callbacks and criterion, as far as they can change the weights."""
+    """Return the Trainer's arguments, callbacks and criterion, as far as they can change the weights."""
     config = plan.config
     arguments = {
         name: value
@@ -117,11 +134,12 @@ def _extensions(plan: "Plan") -> dict[str, Any]:
     callbacks = [
         callback for callback in plain(config.callbacks).values() if callback and not _observes(callback)
     ]
-    criterion = config.model.criterion and plain(config.model.criterion)
+    criterion = plain(config.model.criterion) if config.model.criterion else None
     found = {"trainer": arguments, "callbacks": callbacks, "criterion": criterion}
     return {name: value for name, value in found.items() if value}
 
 
 def _observes(callback: dict[str, Any]) -> bool:
+    """Say whether it is one of Lightning's callbacks that leave the weights alone."""
     target = str(callback.get("_target_"))
     return target.startswith("pytorch_lightning.") and target.endswith(_OBSERVING_CALLBACKS)

@@ -13,7 +13,10 @@ from posekit.core.errors import PosekitError
 
 
 def instantiated(node: Any, key: str, kind: Any = object) -> Any:
-    """`key` is the node's place in the config, for messages."""
+    """Make the object that a config node names with `_target_`, and check that it is a `kind`.
+
+    `key` is the node's place in the config, for error messages.
+    """
     try:
         made = instantiate(node, _convert_="all")
     except InstantiationException as error:
@@ -26,6 +29,7 @@ def instantiated(node: Any, key: str, kind: Any = object) -> Any:
 
 
 def targets_in(value: Any) -> Iterator[str]:
+    """Yield every `_target_` in nested mappings and lists."""
     if isinstance(value, Mapping):
         if "_target_" in value:
             yield value["_target_"]

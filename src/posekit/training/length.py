@@ -6,24 +6,30 @@ from dataclasses import dataclass
 from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
+from posekit.core.words import counted
 
 DEFAULT_EPOCHS = 100
 FEWEST_SAMPLES = 16_000
+"""A run of the default length sees at least this many samples, however small its data set."""
 
 
 @dataclass(frozen=True)
 class Length:
-    """One of the two is set."""
+    """A run's length, in optimiser steps or in minutes. Exactly one of the two is set."""
 
     steps: int | None = None
     minutes: float | None = None
 
     def progress(self, step: int, seconds: float) -> float:
-        """Give the share that is done, from 0 to 1. `seconds` counts training alone, across resumes."""
-        return min(1.0, step / self.steps if self.steps else seconds / 60 / (self.minutes or 1))
+        """Return the share that is done, from 0 to 1. `seconds` counts training alone, across resumes."""
+        if self.steps:
+            return min(1.0, step / self.steps)
+        return min(1.0, seconds / 60 / (self.minutes or 1))
 
     def __str__(self) -> str:
-        return f"{self.steps:,} steps" if self.steps else f"{self.minutes:g} minutes"
+        if self.steps:
+            return counted(self.steps, "step")
+        return "1 minute" if self.minutes == 1 else f"{self.minutes:g} minutes"
 
 
 def run_length(config: DictConfig, epoch_samples: int) -> Length:
@@ -34,7 +40,9 @@ def run_length(config: DictConfig, epoch_samples: int) -> Length:
     recipe = {
         unit: config.schedule[unit] for unit in ("steps", "epochs") if config.schedule[unit] is not None
     }
-    length = given or recipe or {"epochs": max(DEFAULT_EPOCHS, FEWEST_SAMPLES / epoch_samples)}
+    length = given or recipe
+    if not length:
+        length = {"epochs": max(DEFAULT_EPOCHS, FEWEST_SAMPLES / epoch_samples)}
     if "minutes" in length:
         return Length(minutes=float(length["minutes"]))
     if "steps" in length:

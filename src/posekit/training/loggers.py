@@ -1,4 +1,4 @@
-"""Where a run's figures go: always metrics.csv, and wandb or TensorBoard as the config says."""
+"""A run's loggers: always metrics.csv, and wandb or TensorBoard as the config says."""
 
 import csv
 from collections.abc import Callable, Iterator, Mapping
@@ -21,15 +21,16 @@ if TYPE_CHECKING:
     from posekit.training.plan import Plan
 
 CurrentStep = Callable[[], int]
-"""Gives the optimiser steps done. Lightning's own count for loggers falls one behind at every resume."""
+"""Returns the optimiser steps done. The step that Lightning gives loggers falls one behind at each resume."""
 
 
 class MetricsFileLogger(Logger):
-    """metrics.csv has a row for each step, name and value, so that resuming only ever appends."""
+    """Logs to metrics.csv in rows of step, name and value, so that a resumed run only has to append."""
 
     def __init__(self, file: Path, current_step: CurrentStep) -> None:
         super().__init__()
-        self.file, self.current_step = file, current_step
+        self.file = file
+        self.current_step = current_step
 
     # These three put a ModelCheckpoint's files into the run's folder.
     @property
@@ -45,16 +46,17 @@ class MetricsFileLogger(Logger):
         return ""
 
     def rewind(self, step: int) -> None:
-        """Forget what was logged after the save from which the run goes on."""
-        lines = (
-            self.file.read_text("utf-8", "replace").splitlines(keepends=True) if self.file.exists() else []
-        )
-        logged = ((line.partition(",")[0], line) for line in lines if line.endswith("\n"))
-        kept = [line for at, line in logged if at.isdecimal() and int(at) <= step]
-        write_text(self.file, "step,name,value\n" + "".join(kept))
+        """Drop the rows after `step`, which a resumed run logs again, and any half-written row."""
+        text = self.file.read_text("utf-8", "replace") if self.file.exists() else ""
+        kept = ["step,name,value\n"]
+        for line in text.splitlines(keepends=True):
+            logged_step = line.partition(",")[0]
+            if line.endswith("\n") and logged_step.isdecimal() and int(logged_step) <= step:
+                kept.append(line)
+        write_text(self.file, "".join(kept))
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """config.yaml has them."""
+        """Do nothing, since config.yaml has them."""
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         rows = [(self.current_step(), name, value) for name, value in metrics.items()]
@@ -63,28 +65,32 @@ class MetricsFileLogger(Logger):
 
 
 class WandbRunLogger(WandbLogger):
-    """Outlives wandb's own process, which Slurm's SIGTERM ends just before the save that matters most."""
+    """Logs to an open wandb run, and lets training go on if wandb fails.
+
+    Slurm's SIGTERM ends wandb's own process just before the save that matters most.
+    """
 
     def __init__(self, run: Any, current_step: CurrentStep) -> None:
         super().__init__(experiment=run)
-        self.run, self.current_step, self.stopped = run, current_step, False
-        # wandb drops a row with a lower step of its own, and a resumed run repeats some.
+        self.run = run
+        self.current_step = current_step
+        self.stopped = False
+        # A resumed run repeats some steps, which wandb's built-in step would drop. So log the step as data.
         run.define_metric("*", step_metric="step")
 
     def log_hyperparams(self, params: Any) -> None:
-        """The run has the whole config already."""
+        """Do nothing, since the wandb run has the whole config already."""
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         self._try(lambda: self.run.log({"step": self.current_step(), **metrics}))
 
     def log_score(self, score: Score, overlays: Path | None) -> None:
-        """Add what a number can't show: a table of the joints, the overlays and the protocol."""
+        """Log a table of the joints' scores, the picture of overlays, and the protocol."""
         import wandb
 
         def log() -> None:
-            joints = wandb.Table(
-                ["joint", "score"], [list(row) for row in score.details.get("per_joint", {}).items()]
-            )
+            per_joint = score.details.get("per_joint", {})
+            joints = wandb.Table(["joint", "score"], [[name, value] for name, value in per_joint.items()])
             pictures = {"val/overlays": wandb.Image(str(overlays))} if overlays else {}
             self.run.log({"step": self.current_step(), "val/joints": joints, **pictures})
             self.run.summary.update({"metric": score.metric, "protocol": score.protocol})
@@ -95,7 +101,7 @@ class WandbRunLogger(WandbLogger):
         self._try(lambda: self.run.log_artifact(str(file), f"model-{self.run.id}", "model"))
 
     def finalize(self, status: str) -> None:
-        """`wandb_run` finishes the run."""
+        """Do nothing, since `wandb_run` finishes the run."""
 
     def _try(self, work: Callable[[], object]) -> None:
         try:
@@ -108,8 +114,9 @@ class WandbRunLogger(WandbLogger):
 
 @contextmanager
 def open_loggers(folder: RunFolder, plan: "Plan", current_step: CurrentStep) -> Iterator[list[Logger]]:
-    """A job that is resumed has the same id, and so continues its wandb run."""
-    config, record = plan.config, folder.record
+    """Open a job's loggers for the block. A resumed job has the same id, and so continues its wandb run."""
+    config = plan.config
+    record = folder.record
     loggers: list[Logger] = [MetricsFileLogger(folder.metrics, current_step)]
     if config.logger.tensorboard:
         try:

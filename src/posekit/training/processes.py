@@ -19,12 +19,12 @@ from posekit.training.signals import STOP_SIGNALS, Interrupted, StopRequest
 
 
 def start_method() -> str:
-    """A fork saves importing everything again, but CUDA doesn't survive one."""
+    """Choose how to start a child. A fork saves importing everything again, but CUDA doesn't survive one."""
     return "fork" if sys.platform == "linux" and not torch.cuda.is_available() else "spawn"
 
 
 class Children:
-    """Each sits in a numbered slot. They get the parent's stop signals, and don't outlive it."""
+    """Child processes in numbered slots. They get the parent's stop signals, and don't outlive it."""
 
     def __init__(self) -> None:
         self.running: dict[int, tuple[Any, Connection]] = {}
@@ -32,6 +32,7 @@ class Children:
 
     @contextmanager
     def supervised(self) -> Iterator[None]:
+        """Pass stop signals on during the block, and kill the children that are left at its end."""
         with self.stop.listening():
             try:
                 yield
@@ -51,7 +52,10 @@ class Children:
             self._pass_on(self.stop.signal)
 
     def next_done(self, timeout: float | None = None) -> tuple[int, Any] | None:
-        """A slot, with what its work returned or raised."""
+        """Wait for a child to end, and return its slot and what its work returned or raised.
+
+        The result is None if the timeout passes first.
+        """
         ready = wait([receiver for _, receiver in self.running.values()], timeout)
         for slot, (process, receiver) in self.running.items():
             if receiver in ready:
@@ -60,10 +64,13 @@ class Children:
                     outcome = receiver.recv()
                 process.join()
                 del self.running[slot]
-                return slot, self._silent_end(process.exitcode) if outcome is None else outcome
+                if outcome is None:
+                    outcome = self._silent_end(process.exitcode)
+                return slot, outcome
         return None
 
     def _silent_end(self, status: int) -> PosekitError:
+        """Make the error for a child that ended without sending a result."""
         if self.stop.signal:
             return Interrupted(self.stop.signal)
         how = (
@@ -80,7 +87,7 @@ class Children:
 
 
 def portable(error: Exception) -> Exception:
-    """The same complaint, in a form that survives pickling."""
+    """Convert an error to one that survives pickling, so that it can be sent to another process."""
     if isinstance(error, Interrupted):
         return error
     if isinstance(error, PosekitError | OSError):
@@ -89,9 +96,10 @@ def portable(error: Exception) -> Exception:
 
 
 def _serve(work: Callable[[], Any], sender: Connection) -> None:
+    """Do a child process's work, and send the result or the error to the parent."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
-    # As under torchrun. A thread pool wouldn't survive a fork either.
+    # One thread for each process, as under torchrun. Besides, a thread pool wouldn't survive a fork.
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
     threading.Thread(target=_stop_with_parent, daemon=True).start()

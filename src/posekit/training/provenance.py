@@ -1,4 +1,4 @@
-"""What a run records of where it came from."""
+"""Recording where a run came from: its data, starting weights, git commits and package versions."""
 
 import platform
 import secrets
@@ -15,7 +15,9 @@ PACKAGES = ("posekit", "torch", "pytorch-lightning", "hydra-core", "timm", "albu
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
-    start, datasets = plan.start, zip(plan.data.names, plan.settings["data"], strict=True)
+    """Return the contents of a new run's run.json."""
+    start = plan.start
+    datasets = zip(plan.data.names, plan.settings["data"], strict=True)
     return {
         "format": 1 if plan.earlier else FORMAT_VERSION,
         "id": secrets.token_hex(4),
@@ -24,7 +26,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
         "sweep": plan.request.sweep,
         "requests": [],
         "data": [{"name": name, "fingerprint": fingerprint} for name, fingerprint in datasets],
-        "start": {"kind": start.kind, "fingerprint": start.file and file_fingerprint(start.file)},
+        "start": {"kind": start.kind, "fingerprint": file_fingerprint(start.file) if start.file else None},
         "git": {"posekit": _commit(Path(__file__).parent), "working_folder": _commit(Path.cwd())},
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
         "settings": plan.settings,
@@ -32,6 +34,8 @@ def provenance(plan: Plan) -> dict[str, Any]:
 
 
 def _commit(folder: Path) -> str | None:
+    """Return the git commit of the folder, followed by "-dirty" if tracked files have changed."""
+
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
         return subprocess.check_output(
@@ -39,6 +43,8 @@ def _commit(folder: Path) -> str | None:
         ).strip()
 
     try:
-        return git("rev-parse", "HEAD") + ("-dirty" if git("status", "--porcelain", "-uno") else "")
+        commit = git("rev-parse", "HEAD")
+        changes = git("status", "--porcelain", "--untracked-files=no")
     except (OSError, subprocess.CalledProcessError):
         return None  # no git, or no repository
+    return f"{commit}-dirty" if changes else commit

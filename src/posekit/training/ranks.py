@@ -20,6 +20,7 @@ from pytorch_lightning.plugins.environments import SLURMEnvironment
 from torch import distributed
 
 from posekit.core.errors import PosekitError
+from posekit.core.words import counted
 from posekit.inference.runtimes.torch_runtime import device_counts
 from posekit.training.processes import Children, portable
 from posekit.training.signals import Interrupted
@@ -28,19 +29,22 @@ T = TypeVar("T")
 
 STEP_TIMEOUT = timedelta(minutes=30)
 WAIT_TIMEOUT = timedelta(days=14)
-"""Rank 0 may have to wait for another job's whole training."""
+"""How long the other ranks wait for rank 0, which may be waiting for another job's whole training."""
 GRACE_SECONDS = 30
-"""After one rank has failed, for the others to end by themselves."""
+"""How long the other ranks get to end by themselves after one has failed."""
 
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's place among the ranks of a run, and the means to coordinate with the others."""
+
     devices: tuple[torch.device, ...]
-    """One for each rank of this node."""
+    """The device of each rank on this node."""
     local_rank: int = 0
     nodes: int = 1
     node: int = 0
     group: Any = None
+    """The gloo process group for coordination, or None in a process that has joined no others."""
 
     @property
     def count(self) -> int:
@@ -63,7 +67,7 @@ class Ranks:
         return int(shared)
 
     def first(self, work: Callable[[], T]) -> T:
-        """Only rank 0 does it. Every rank gets its result, or its error."""
+        """Run `work` on rank 0 only, and give every rank its result, or raise its error on every rank."""
         if self.group is None:
             return work()
         outcome: list[Any] = [None]
@@ -79,18 +83,31 @@ class Ranks:
 
 
 def chosen_devices(accelerator: str, wanted: Any) -> tuple[torch.device, ...]:
-    """`wanted` is a count, a list of GPUs, or "auto" for all."""
+    """Return the device of each rank. `wanted` is a count, a list of GPUs, or "auto" for all."""
     found = device_counts()
-    kind = {"gpu": "cuda", "auto": next(kind for kind in found if found[kind])}.get(accelerator, accelerator)
+    if accelerator == "auto":
+        kind = next(name for name, count in found.items() if count)
+    elif accelerator == "gpu":
+        kind = "cuda"
+    else:
+        kind = accelerator
     if not found[kind]:
         raise PosekitError(f"trainer.accelerator={accelerator}, but PyTorch finds none. Use trainer=cpu.")
-    listed = isinstance(wanted, list | ListConfig)
-    indices = list(wanted if listed else range(found[kind] if wanted == "auto" else wanted))
-    if kind == "cpu" and not listed:
+
+    is_list = isinstance(wanted, list | ListConfig)
+    if is_list:
+        indices = list(wanted)
+    elif wanted == "auto":
+        indices = list(range(found[kind]))
+    else:
+        indices = list(range(wanted))
+    if kind == "cpu":
+        if is_list:
+            raise PosekitError(f"trainer.devices={wanted} can't be met: no GPU is in use.")
         return (torch.device("cpu"),) * len(indices)
-    if kind == "cpu" or max(indices) >= found[kind] or len(set(indices)) < len(indices):
-        have = "no GPU is in use" if kind == "cpu" else f"this machine has {found[kind]} {kind} devices"
-        raise PosekitError(f"trainer.devices={wanted} can't be met: {have}.")
+    if max(indices) >= found[kind] or len(set(indices)) < len(indices):
+        available = counted(found[kind], f"{kind} device")
+        raise PosekitError(f"trainer.devices={wanted} can't be met: this machine has {available}.")
     return tuple(torch.device(kind, index) for index in indices)
 
 
@@ -100,40 +117,51 @@ def require_even_shares(config: DictConfig, ranks: int) -> None:
 
 
 def launched_ranks(options: DictConfig) -> Ranks | None:
-    """Joins the others, if torchrun or srun started this process as one of several."""
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        names = ("WORLD_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_RANK", "GROUP_RANK")
-        count, each, local_rank, node = (int(os.environ[name]) for name in names)
+    """Join the other ranks if torchrun or srun started this process as one of several, else return None."""
+    environment = os.environ
     # An interactive `srun -n 4 --pty bash` states four tasks, but only one of them has a shell.
-    elif "SLURM_STEP_NUM_TASKS" in os.environ and not ("SLURM_PTY_PORT" in os.environ and os.isatty(0)):
-        names = ("SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_NODES", "SLURM_LOCALID", "SLURM_NODEID")
-        count, nodes, local_rank, node = (int(os.environ[name]) for name in names)
-        each = count // nodes
+    in_slurm_shell = "SLURM_PTY_PORT" in environment and os.isatty(0)
+    if "TORCHELASTIC_RUN_ID" in environment:
+        count = int(environment["WORLD_SIZE"])
+        per_node = int(environment["LOCAL_WORLD_SIZE"])
+        local_rank = int(environment["LOCAL_RANK"])
+        node = int(environment["GROUP_RANK"])
+    elif "SLURM_STEP_NUM_TASKS" in environment and not in_slurm_shell:
+        count = int(environment["SLURM_STEP_NUM_TASKS"])
+        per_node = count // int(environment["SLURM_STEP_NUM_NODES"])
+        local_rank = int(environment["SLURM_LOCALID"])
+        node = int(environment["SLURM_NODEID"])
     else:
         count = 1
     if count == 1:
         if options.nodes > 1:
             raise PosekitError(f"trainer.nodes={options.nodes} needs torchrun, or -m hydra/launcher=slurm.")
         return None
-    listed = isinstance(options.devices, ListConfig) and len(options.devices) == each
-    devices = chosen_devices(options.accelerator, options.devices if listed else each)
-    return _joined(Ranks(devices, local_rank, count // each, node), _meeting_point())
+    lists_each_device = isinstance(options.devices, ListConfig) and len(options.devices) == per_node
+    devices = chosen_devices(options.accelerator, options.devices if lists_each_device else per_node)
+    return _joined(Ranks(devices, local_rank, count // per_node, node), _rendezvous_url())
 
 
 def launch(devices: tuple[torch.device, ...], work: Callable[[Ranks], T]) -> T:
-    """Do `work` in one process for each device."""
+    """Run `work` in one new process for each device, and return the result of the first to finish."""
     children = Children()
     outcomes: list[Any] = []
+    failures: list[Exception] = []
     with TemporaryDirectory() as folder, children.supervised():
+        rendezvous_url = Path(folder, "store").as_uri()
         for rank in range(len(devices)):
-            children.start(
-                rank, partial(_as_rank, work, Ranks(devices, rank), Path(folder, "store").as_uri())
-            )
-        failures: list[Exception] = []
-        while children.running and (done := children.next_done(GRACE_SECONDS if failures else None)):
-            (failures if isinstance(done[1], Exception) else outcomes).append(done[1])
+            children.start(rank, partial(_as_rank, work, Ranks(devices, rank), rendezvous_url))
+        while children.running:
+            done = children.next_done(GRACE_SECONDS if failures else None)
+            if done is None:
+                break
+            _, outcome = done
+            if isinstance(outcome, Exception):
+                failures.append(outcome)
+            else:
+                outcomes.append(outcome)
     if failures:
-        # The ranks that merely lost a peer have less to tell.
+        # Prefer the error that names the cause to those of the ranks that merely lost a peer.
         failure = next((error for error in failures if isinstance(error, PosekitError)), failures[0])
         if isinstance(failure, Interrupted) and children.stop.signal:
             raise Interrupted(children.stop.signal, failure.step)
@@ -141,31 +169,32 @@ def launch(devices: tuple[torch.device, ...], work: Callable[[Ranks], T]) -> T:
     return outcomes[0]
 
 
-def _as_rank(work: Callable[[Ranks], T], ranks: Ranks, meeting_point: str) -> T:
+def _as_rank(work: Callable[[Ranks], T], ranks: Ranks, rendezvous_url: str) -> T:
     if sys.platform == "linux":
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    return work(_joined(ranks, meeting_point))
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # all these ranks are on this machine
+    return work(_joined(ranks, rendezvous_url))
 
 
-def _meeting_point() -> str:
+def _rendezvous_url() -> str:
+    """Return the address at which ranks that torchrun or srun started find each other."""
     if "TORCHELASTIC_RUN_ID" in os.environ:
         return "env://"
     # Lightning refuses a plain `srun -n N`, which doesn't state this.
-    each = int(os.environ["SLURM_STEP_NUM_TASKS"]) // int(os.environ["SLURM_STEP_NUM_NODES"])
-    os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(each))
+    per_node = int(os.environ["SLURM_STEP_NUM_TASKS"]) // int(os.environ["SLURM_STEP_NUM_NODES"])
+    os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(per_node))
     slurm = SLURMEnvironment(auto_requeue=False)
     return f"tcp://{slurm.main_address}:{slurm.main_port}"
 
 
 @cache
-def _joined(ranks: Ranks, meeting_point: str) -> Ranks:
-    """Once for each process, so the jobs of a sweep under torchrun share their group."""
+def _joined(ranks: Ranks, rendezvous_url: str) -> Ranks:
+    """Join the process group. The result is cached, so the jobs of a sweep under torchrun share it."""
     # Lightning then knows that the processes exist already.
     os.environ.update(LOCAL_RANK=str(ranks.local_rank), NODE_RANK=str(ranks.node))
     on_cuda = ranks.device.type == "cuda"
     if on_cuda:
         torch.cuda.set_device(ranks.device)
     backend = "nccl" if on_cuda and distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
-    distributed.init_process_group(backend, meeting_point, STEP_TIMEOUT, ranks.count, ranks.rank)
+    distributed.init_process_group(backend, rendezvous_url, STEP_TIMEOUT, ranks.count, ranks.rank)
     atexit.register(distributed.destroy_process_group)
     return replace(ranks, group=distributed.new_group(backend="gloo", timeout=WAIT_TIMEOUT))

@@ -10,7 +10,9 @@ import yaml
 from posekit.core.errors import PosekitError
 from posekit.metrics.score import Score
 
-RUN, RESULT, CONFIG = "run.json", "result.json", "config.yaml"
+RUN = "run.json"
+RESULT = "result.json"
+CONFIG = "config.yaml"
 
 
 @dataclass(frozen=True)
@@ -19,31 +21,36 @@ class Scoring:
 
     ablation: str
     decoding: dict[str, Any]
-    """The config's; the ablation's changes come on top."""
+    """The config's decoding options, before the ablation's changes."""
     metric: str
     split: str
 
 
 @dataclass(frozen=True)
 class Scored:
+    """A score of a run, with how it was obtained."""
+
     scoring: Scoring
     score: Score
     fingerprint: str
-    """Of the scored photos and their labels."""
+    """A hash of the scored photos and their labels."""
     overrides: list[str]
-    """Of the job that asked for it first."""
+    """The overrides of the first job that asked for this score."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"score": self.score.to_dict()}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Scored":
-        scoring, score = Scoring(**stored["scoring"]), Score.from_dict(stored["score"])
+        scoring = Scoring(**stored["scoring"])
+        score = Score.from_dict(stored["score"])
         return cls(scoring, score, stored["fingerprint"], stored["overrides"])
 
 
 @dataclass(frozen=True)
 class RunRecord:
+    """What a run folder says about its run."""
+
     folder: Path
     status: Literal["finished", "failed", "unfinished"]
     error: str | None
@@ -52,37 +59,39 @@ class RunRecord:
     requests: list[list[str]]
     """The overrides of every job that led to this folder, the earliest first."""
     config: dict[str, Any]
-    """Resolved, of the job that trained it."""
+    """The resolved config of the job that trained it."""
     settings: dict[str, Any]
-    """Its identity."""
+    """The run's identity: the settings that affect its weights."""
     data: list[str]
     """The data sets' names."""
     parameters: int | None
-    """Without the layers that only serve training."""
+    """The number of parameters, without the layers that only serve training."""
     steps: int | None
     minutes: float | None
     scores: list[Scored]
     format: int
-    """That of the posekit which began the run."""
+    """The folder's format version, which is that of the posekit that began the run."""
 
     @property
     def overrides(self) -> list[str]:
+        """The overrides of the job that began the run."""
         return self.requests[0]
 
 
 def read_runs(parent: Path) -> list[RunRecord]:
-    """The runs directly inside `parent`, or the run that it is."""
+    """Read the runs directly inside `parent`, or `parent` itself if it is a run folder."""
     files = [parent / RUN] if (parent / RUN).is_file() else sorted(parent.glob(f"*/{RUN}"))
     return [read_run(file.parent) for file in files]
 
 
 def read_run(folder: Path) -> RunRecord:
-    run, result = read_json(folder / RUN), read_json(folder / RESULT)
+    run = read_json(folder / RUN)
+    result = read_json(folder / RESULT)
     try:
         scores = [Scored.from_dict(entry) for entry in result.get("scores", [])]
         return RunRecord(
             folder=folder,
-            status="finished" if scores else "failed" if run.get("error") else "unfinished",
+            status=_status(scores, run.get("error")),
             error=run.get("error"),
             variant=run["variant"],
             seed=run["seed"],
@@ -100,8 +109,14 @@ def read_run(folder: Path) -> RunRecord:
         raise PosekitError(f"{folder} is no run folder, or a damaged one ({error!r}).") from error
 
 
+def _status(scores: list[Scored], error: str | None) -> Literal["finished", "failed", "unfinished"]:
+    if scores:
+        return "finished"
+    return "failed" if error else "unfinished"
+
+
 def read_json(file: Path) -> dict[str, Any]:
-    """Empty where there is no such file."""
+    """Read one of a run's JSON files. A missing file gives an empty dict."""
     try:
         content = json.loads(file.read_bytes()) if file.exists() else {}
         if not isinstance(content, dict):

@@ -13,7 +13,7 @@ from posekit.training.run_folder import RunFolder
 
 
 class RunProgressBar(StepCallback):
-    """One bar for the whole run, where Lightning's has one for each epoch."""
+    """Shows one progress bar for the whole run, whereas Lightning shows one for each epoch."""
 
     def __init__(self, timer: TrainingTimer) -> None:
         self.timer = timer
@@ -41,10 +41,13 @@ class RunProgressBar(StepCallback):
 
 
 class ReportScores(Callback):
+    """Prints and logs each validation's score, and draws its overlays. It also rewinds metrics.csv."""
+
     def __init__(self, folder: RunFolder, timer: TrainingTimer) -> None:
-        self.folder, self.timer = folder, timer
+        self.folder = folder
+        self.timer = timer
         self.scored_step: int | None = None
-        """Of the last validation that saw every photo."""
+        """The step of the last validation that saw every photo."""
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         for logger in trainer.loggers:

@@ -12,6 +12,8 @@ RUNS = Path("runs")
 
 @dataclass(frozen=True)
 class Request:
+    """What a training command asks for besides its config. Most fields are options of `posekit train`."""
+
     data: "tuple[str | Dataset, ...]" = ()
     out: Path | None = None
     init: str | None = None
@@ -22,17 +24,20 @@ class Request:
     bystanders: bool = False
     trust: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
-    """Those that made the config, for the record."""
+    """The overrides that the config was composed from."""
     config_dir: Path | None = None
     """A user's own folder of config groups."""
     sweep: str | None = None
-    """The id of the sweep whose job this is. Then `out` is the parent of the run's folder."""
+    """The id of the sweep that this job belongs to. In a sweep, `out` is the parent of the run's folder."""
     swept_keys: tuple[str, ...] = ()
     """The keys in which the sweep's jobs differ."""
     tuning: bool = False
-    """The score will choose among the jobs, as in an Optuna study."""
+    """Whether the score chooses among the jobs, as in an Optuna study."""
     stored_decoding: dict[str, Any] | None = None
-    """What the checkpoint describes itself with, if not the decoding that the job is scored with."""
+    """The decoding options to store in the checkpoint, if they differ from those the job is scored with."""
 
     def folder(self, name: str) -> Path:
-        return self.out if self.out and not self.sweep else (self.out or RUNS) / name
+        """Return the run's folder, which is called `name` unless `out` is the folder itself."""
+        if self.out and not self.sweep:
+            return self.out
+        return (self.out or RUNS) / name

@@ -1,4 +1,4 @@
-"""A run is a folder. This guards it: one identity, one process, and no half-written file."""
+"""Guarding a run's folder, so that it has one identity, one process at a time, and no half-written file."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -19,6 +19,8 @@ from posekit.training.request import Request
 
 
 class RunFolder:
+    """Reads and writes the files of one run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoint = path / CHECKPOINT
@@ -27,6 +29,7 @@ class RunFolder:
 
     @property
     def record(self) -> dict[str, Any]:
+        """The contents of run.json, which are empty before the run begins."""
         return read_json(self.path / RUN)
 
     @property
@@ -34,12 +37,14 @@ class RunFolder:
         return [Scored.from_dict(entry) for entry in read_json(self.path / RESULT).get("scores", [])]
 
     def note(self, **fields: Any) -> None:
-        """Add to run.json."""
-        if (updated := self.record | fields) != self.record:
+        """Add these fields to run.json, or update them there."""
+        record = self.record
+        updated = record | fields
+        if updated != record:
             write_text(self.path / RUN, json.dumps(updated, indent=2))
 
     def add_score(self, scored: Scored, steps: int, minutes: float) -> None:
-        """It takes the place of one from the same scoring on labels that have changed since."""
+        """Add a score to result.json, replacing any with the same scoring on labels that have changed."""
         scores = [entry.to_dict() for entry in self.scores if entry.scoring != scored.scoring]
         scores.append(scored.to_dict())
         result = {"score": scores[-1]["score"], "steps": steps, "minutes": minutes, "scores": scores}
@@ -47,7 +52,10 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, settings: dict[str, Any], request: Request, needed: Collection[Path]) -> Iterator[None]:
-        """Hold the folder for a run of these settings. The `needed` files are never moved aside."""
+        """Lock the folder for the block, and check that it holds no run with other `settings`.
+
+        With `--fresh`, an earlier run is moved aside first, apart from the `needed` files.
+        """
         if self.path.is_file():
             raise PosekitError(f"{self.path} is a file, and --out names a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -63,36 +71,44 @@ class RunFolder:
             lock.acquire(poll_interval=0.5)
         try:
             # A sweep starts each run afresh once, however many jobs share it or are requeued.
-            if request.fresh and not (request.sweep and self._sweep() == request.sweep):
+            if request.fresh and not self._was_begun_by(request.sweep):
                 self._move_aside(needed)
             self._check_identity(settings, needed)
             yield
         finally:
             lock.release()
 
-    def _sweep(self) -> str | None:
+    def _was_begun_by(self, sweep: str | None) -> bool:
+        if not sweep:
+            return False
         try:
-            return self.record.get("sweep")
+            return self.record.get("sweep") == sweep
         except PosekitError:
-            return None  # --fresh is the cure for a damaged record
+            return False  # --fresh is the cure for a damaged record
 
     def _move_aside(self, needed: Collection[Path]) -> None:
+        """Move the run's files, apart from the `needed` ones, into a new subfolder earlier-N."""
         entries = [self.checkpoint, self.metrics, self.picture]
         entries += [self.path / name for name in (RESULT, CONFIG, "wandb", "tensorboard", "checkpoints", RUN)]
         entries += self.path.glob("model*.onnx")  # or the old weights would pass for the new ones' export
-        if earlier := [entry for entry in entries if entry.exists() and entry.resolve() not in needed]:
-            aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
-            aside.mkdir()
-            for entry in earlier:
-                entry.rename(aside / entry.name)
+        earlier = [entry for entry in entries if entry.exists() and entry.resolve() not in needed]
+        if not earlier:
+            return
+        candidates = (self.path / f"earlier-{number}" for number in count(1))
+        aside = next(path for path in candidates if not path.exists())
+        aside.mkdir()
+        for entry in earlier:
+            entry.rename(aside / entry.name)
 
     def _check_identity(self, settings: dict[str, Any], needed: Collection[Path]) -> None:
+        """Refuse a folder that holds another run, or a user's files that this run would overwrite."""
         earlier = self.record.get("settings")
         if earlier == settings:
             return
         if earlier is None:
             own_names = (RUN, RESULT, CONFIG, CHECKPOINT, self.metrics.name, self.picture.name)
-            if taken := [name for name in own_names if (self.path / name).exists()]:
+            taken = [name for name in own_names if (self.path / name).exists()]
+            if taken:
                 raise PosekitError(
                     f"{self.path} is no run, but holds a {taken[0]}. "
                     "Choose another --out, or pass --fresh to move it aside."
@@ -107,4 +123,4 @@ class RunFolder:
                 "Choose another --out, or pass --fresh to move it aside."
             )
         else:
-            self._move_aside(needed)  # it never saved, so the corrected command needn't ask
+            self._move_aside(needed)  # that run never saved, so a corrected command needs no --fresh

@@ -1,5 +1,6 @@
 """The types and ranges of a config's values, checked before a run spends any time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -24,6 +25,7 @@ from posekit.methods import plugins
 from posekit.methods.registry import method_named
 from posekit.sampling.augmentation import Augmentation
 from posekit.sampling.auto import auto_options
+from posekit.training.ablations import require_fitting_ablations
 from posekit.training.config import plain
 
 Section = dict[str, Any]
@@ -121,14 +123,25 @@ _SECTIONS = {
 _TRAINER_LENGTHS = {"max_steps": "steps", "max_epochs": "epochs"}
 
 
-def checked(config: DictConfig) -> DictConfig:
-    """Give a resolved and complete copy, in which 1 and 1.0 are alike, or name the first wrong value."""
+def checked(config: DictConfig, overrides: Sequence[str] = ()) -> DictConfig:
+    """Check a config, and return a resolved copy with all defaults filled in and 1 and 1.0 made alike.
+
+    An error names the first wrong value. The `overrides` that made the config only improve that message.
+    """
     try:
         values = plain(config)
     except OmegaConfBaseException as error:
         raise PosekitError(f"Bad override of {error.full_key}: {str(error).splitlines()[0]}") from error
     _move_lengths(values)
     values = option_values(checked_options(_Config, values))
+    _check_sections(values)
+    _check_method_options(values["model"], overrides)
+    return OmegaConf.create(values)
+
+
+def _check_sections(values: dict[str, Any]) -> None:
+    """Check and complete, in place, the sections that are the same for every method."""
+    # Augmentations that are "auto" get their values later, from the data.
     automatic = auto_options(values["augment"])
     values["augment"] = {name: value for name, value in values["augment"].items() if name not in automatic}
     for name, kind in _SECTIONS.items():
@@ -139,30 +152,29 @@ def checked(config: DictConfig) -> DictConfig:
     }
     values["trainer"] |= option_values(checked_options(TrainerOptions, own, "trainer."))
 
-    model = values["model"]
+
+def _check_method_options(model: Section, overrides: Sequence[str]) -> None:
+    """Check and complete, in place, the model's architecture, loss and decoding."""
     if plugins.names_class(model["method"]):
         plugins.allow([model["method"]])  # the user composed this config, which is consent enough
     method = method_named(model["method"])
-    for name, kind in {
-        "architecture": method.Architecture,
-        "loss": method.Loss,
-        "decoding": method.Decoding,
-    }.items():
+    kinds = {"architecture": method.Architecture, "loss": method.Loss, "decoding": method.Decoding}
+    for name, kind in kinds.items():
         try:
             model[name] = option_values(checked_options(kind, model[name], f"model.{name}."))
         except PosekitError as error:
+            require_fitting_ablations(overrides, model["name"], method)
             raise PosekitError(f"{error} The model is {model['name']}; model= chooses another.") from error
-    return OmegaConf.create(values)
 
 
 def trainer_arguments(config: DictConfig) -> dict[str, Any]:
-    """Give the keys of `trainer` that go to Lightning as they are."""
+    """Return the keys of `trainer` that go to Lightning as they are."""
     own = option_names(TrainerOptions)
     return {name: value for name, value in plain(config.trainer).items() if name not in own}
 
 
 def _move_lengths(values: dict[str, Any]) -> None:
-    """Lightning's names for a run's length mean the same as posekit's."""
+    """Turn `trainer.max_steps` and `trainer.max_epochs` into posekit's `steps` and `epochs`, in place."""
     for argument, key in _TRAINER_LENGTHS.items():
         if argument in values["trainer"]:
             if values[key] is not None:

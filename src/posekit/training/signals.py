@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C only raise a flag. The run saves at the end of its step, and then stops."""
+"""Stopping a run safely. SIGTERM and Ctrl-C only set a flag, and the run saves and stops after its step."""
 
 import signal
 import threading
@@ -10,12 +10,16 @@ from posekit.core.errors import PosekitError
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 REQUEUE_SIGNAL = getattr(signal, "SIGUSR2", None)
-"""submitit has Slurm send it shortly before a job's time is up. Windows has none."""
+"""The signal that submitit has Slurm send shortly before a job's time is up. Windows has no such signal."""
 
 
 class Interrupted(PosekitError):
+    """Raised when a signal has stopped a run. `step` is the step at which it saved, if that is known."""
+
     def __init__(self, number: int, step: int | None = None) -> None:
-        self.number, self.step, self.exit_status = number, step, 128 + number
+        self.number = number
+        self.step = step
+        self.exit_status = 128 + number  # the shell's convention for a process that a signal ended
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Interrupted, (self.number, self.step)
@@ -26,6 +30,8 @@ class Interrupted(PosekitError):
 
 
 class StopRequest:
+    """Remembers a stop signal in `signal`, which is 0 until one arrives, and also calls `pass_on` with it."""
+
     signal = 0
 
     def __init__(self, pass_on: Callable[[int], None] = lambda number: None) -> None:
@@ -33,6 +39,7 @@ class StopRequest:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Handle the stop signals during the block. Python allows that only in the main thread."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
@@ -47,6 +54,6 @@ class StopRequest:
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _note(self, number: int, frame: Any) -> None:
-        if self.signal != REQUEUE_SIGNAL:  # a preempted job gets SIGTERM as well
+        if self.signal != REQUEUE_SIGNAL:  # a preempted job also gets SIGTERM, and must still be requeued
             self.signal = number
         self.pass_on(number)

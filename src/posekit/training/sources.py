@@ -36,11 +36,29 @@ def remembering_datasets() -> Iterator[None]:
 
 
 def read_sources(config: DictConfig, request: Request, divide: Divide | None = None) -> TrainingData:
+    """Read and check a job's data sets, and choose the photos to train and to validate on.
+
+    `divide` replaces the usual way of setting photos aside.
+    """
     options = config.data
-    datasets = [_read(source, options, request) for source in request.data or [_configured(options)]]
-    first, share, split = datasets[0], options.set_aside, options.split
-    only_test = "test" in first.splits and "val" not in first.splits
-    if request.tuning or (_watches_score(config) and (first.benchmark or only_test or split == "test")):
+    sources = request.data or [_configured(options)]
+    datasets = [_read(source, options, request) for source in sources]
+    share, split = _validation_choice(config, request, datasets[0])
+    if divide is None:
+        start = own_model(request.init or config.init)
+        divide = partial(_set_aside_unseen, start.training_photos if start else None)
+    return combine(datasets, options.repeats, share, split, divide)
+
+
+def _validation_choice(
+    config: DictConfig, request: Request, dataset: Dataset
+) -> tuple[float | str, str | None]:
+    """Return the share to set aside and the split to validate on, so that test photos choose nothing."""
+    share = config.data.set_aside
+    split = config.data.split
+    only_test = "test" in dataset.splits and "val" not in dataset.splits
+    scores_test_photos = bool(dataset.benchmark) or only_test or split == "test"
+    if request.tuning or (_watches_score(config) and scores_test_photos):
         if share == 0 or split not in (None, "val"):
             raise PosekitError(
                 "Here the score chooses the result, so it must come from set-aside training photos. "
@@ -48,15 +66,16 @@ def read_sources(config: DictConfig, request: Request, divide: Divide | None = N
             )
         share = SET_ASIDE if share == "auto" else share
     elif share == "auto" and only_test:
-        share, split = 0, split or "test"
-    if divide is None:
-        start = own_model(request.init or config.init)
-        divide = partial(_set_aside_unseen, start.training_photos if start else None)
-    return combine(datasets, options.repeats, share, split, divide)
+        share = 0
+        split = split or "test"
+    return share, split
 
 
 def _set_aside_unseen(seen: str | None, split: Split, share: float) -> tuple[Split, Split]:
-    """Leave in training any photo that the model which the run starts from has learnt."""
+    """Set photos aside, but leave in training any that the starting model has trained on.
+
+    `seen` is that model's record of its photos. If it has trained on all of them, they stay set aside.
+    """
     train, val = set_aside(split, share)
     unseen = val.files[~on_record(val, seen or "")]
     if len(unseen) in (0, len(val)):
@@ -73,6 +92,7 @@ def _watches_score(config: DictConfig) -> bool:
 
 
 def _configured(options: DictConfig) -> str | DictConfig:
+    """Return the config's own data source, for a command without `--data`."""
     if options.source is not None:
         return options.source
     if options.path is None:
@@ -88,11 +108,14 @@ def _configured(options: DictConfig) -> str | DictConfig:
 
 
 def _read(source: str | Dataset | DictConfig, options: DictConfig, request: Request) -> Dataset:
-    remembered, key = _remembered.get({}), (source, options.limit)
+    remembered = _remembered.get({})
+    key = (source, options.limit)
     if key not in remembered:
         if isinstance(source, str):
             dataset = load_dataset(source, request.category, request.skeleton_file, request.bystanders)
+        elif isinstance(source, Dataset):
+            dataset = source
         else:
-            dataset = source if isinstance(source, Dataset) else instantiated(source, "data.source", Dataset)
+            dataset = instantiated(source, "data.source", Dataset)
         remembered[key] = checked_dataset(dataset, options.limit)
     return remembered[key]

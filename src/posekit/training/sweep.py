@@ -21,9 +21,11 @@ from omegaconf import DictConfig
 
 from posekit.core.errors import PosekitError
 from posekit.core.files import write_text
+from posekit.core.words import counted
 from posekit.training.config import composing, for_hydra, key_of, plain
-from posekit.training.console import console
+from posekit.training.console import console, is_rank_zero
 from posekit.training.jobs import Outcome, SideBySide, run_job
+from posekit.training.naming import with_short_floats
 from posekit.training.request import RUNS, Request
 from posekit.training.schema import checked
 from posekit.training.signals import REQUEUE_SIGNAL, Interrupted
@@ -37,31 +39,37 @@ def sweep_jobs(overrides: Sequence[str], config_dir: Path | None = None) -> list
 
 
 def run_sweep(overrides: Sequence[str], request: Request) -> int:
-    """Run the jobs, and give the number that failed. `request.out` is the parent of the runs."""
+    """Run the jobs, and return the number that failed. `request.out` is the parent of the runs."""
     request = replace(request, sweep=secrets.token_hex(4))
-    # For conf/'s hydra.sweep.dir, since an override can't carry every path.
+    # conf/ reads hydra.sweep.dir from this variable, since Hydra's grammar can't carry every path.
     where = {"POSEKIT_SWEEP_DIR": str((request.out or RUNS).absolute() / ".sweeps")}
     with env_override(where), composing(overrides, request.config_dir), remembering_datasets():
         config = _sweep_config(overrides)
         request = replace(request, swept_keys=_swept_keys(config))
         is_study = config.hydra.runtime.choices["hydra/sweeper"] != "basic"
         outcomes = _study(overrides, config, request) if is_study else _grid(overrides, config, request)
-
-    def label(outcome: Outcome) -> str:
-        return " ".join(word for word in outcome.overrides if key_of(word) in request.swept_keys) or "The job"
-
-    for outcome in outcomes:
-        console.print(f"{label(outcome)}: {outcome}")
-    if is_study and (scored := [outcome for outcome in outcomes if not outcome.failed]):
-        best = max(scored, key=float)
-        print(f"Best: {label(best)}: {best}")
+    _report(outcomes, request.swept_keys, name_best=is_study)
     return sum(outcome.failed for outcome in outcomes)
 
 
+def _report(outcomes: Sequence[Outcome], swept_keys: Sequence[str], name_best: bool) -> None:
+    """Print how each job ended, beside the overrides that set it apart."""
+    swept = [[word for word in outcome.overrides if key_of(word) in swept_keys] for outcome in outcomes]
+    labels = [" ".join(words) or "The job" for words in with_short_floats(swept)]
+    lines = [(outcome, f"{label}: {outcome}") for label, outcome in zip(labels, outcomes, strict=True)]
+    for _, line in lines:
+        console.print(line)
+    scored = [(outcome.score, line) for outcome, line in lines if not outcome.failed]
+    if name_best and scored and is_rank_zero():
+        _, best_line = max(scored, key=lambda entry: entry[0])
+        print(f"Best: {best_line}")
+
+
 def _grid(overrides: Sequence[str], config: DictConfig, request: Request) -> list[Outcome]:
+    """Run one job for each combination of the swept values."""
     jobs = _jobs(config)
     request = _prepared(config, jobs, request)
-    console.print(f"A sweep of {len(jobs)} job{'s' * (len(jobs) > 1)}, in {request.out or RUNS}.")
+    console.print(f"A sweep of {counted(len(jobs), 'job')}, in {request.out or RUNS}.")
     if config.trainer.parallel == 1 or config.hydra.runtime.choices["hydra/launcher"] != "basic":
         return _multirun(overrides, _Job(request))
     pool = SideBySide(config.trainer)
@@ -71,10 +79,11 @@ def _grid(overrides: Sequence[str], config: DictConfig, request: Request) -> lis
 
 
 def _study(overrides: Sequence[str], config: DictConfig, request: Request) -> list[Outcome]:
-    """Let a sweeper such as Optuna choose the jobs. It returns nothing, so the jobs leave their outcomes."""
+    """Let a sweeper such as Optuna choose the jobs. It returns no outcomes, so each job writes its own."""
     if config.trainer.parallel != 1:
         raise PosekitError(
-            "A study waits for each trial's score, so trainer.parallel can't serve. Use a launcher."
+            "A study waits for each trial's score, so trainer.parallel can't serve. "
+            "Leave it out, or use a launcher such as hydra/launcher=slurm."
         )
     if not request.swept_keys:
         raise PosekitError(
@@ -93,7 +102,8 @@ def _study(overrides: Sequence[str], config: DictConfig, request: Request) -> li
     try:
         _multirun([*overrides, *direction], _Job(replace(request, tuning=True), log))
     except ValueError:  # Optuna's way of saying that no trial has a score
-        if not (outcomes := _logged_outcomes(log)) or not all(outcome.failed for outcome in outcomes):
+        outcomes = _logged_outcomes(log)
+        if not outcomes or not all(outcome.failed for outcome in outcomes):
             raise
     return _logged_outcomes(log)
 
@@ -112,7 +122,7 @@ def _sweep_config(overrides: Sequence[str]) -> DictConfig:
 
 
 def _parsed_overrides(config: DictConfig) -> list[Override]:
-    """Those of `hydra.sweeper.params`, and then the command's."""
+    """Parse the overrides of `hydra.sweeper.params`, followed by those of the command."""
     lines = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
     return OverridesParser.create(_hydra().config_loader).parse_overrides(
         [*lines, *config.hydra.overrides.task]
@@ -126,35 +136,45 @@ def _swept_keys(config: DictConfig) -> tuple[str, ...]:
 
 def _jobs(config: DictConfig) -> list[list[str]]:
     overrides = _parsed_overrides(config)
-    if continuous := [
-        each for each in overrides if each.is_sweep_override() and not each.is_discrete_sweep()
-    ]:
-        raise PosekitError(f"{continuous[0].input_line} is no list of values. Add hydra/sweeper=optuna.")
-    if not (jobs := BasicSweeper.split_arguments(overrides, None)[0]):
+    for override in overrides:
+        if override.is_sweep_override() and not override.is_discrete_sweep():
+            raise PosekitError(f"{override.input_line} is no list of values. Add hydra/sweeper=optuna.")
+    jobs = BasicSweeper.split_arguments(overrides, None)[0]
+    if not jobs:
         raise PosekitError("The sweep has no job, since one of its ranges or globs is empty.")
     return jobs
 
 
 def _prepared(sweep: DictConfig, jobs: list[list[str]], request: Request) -> Request:
-    """Check each data set once, and refuse a sweep of which no job could start."""
-    configs, refusals = [], []
+    """Check each job's config and data, and refuse a sweep of which no job could start.
+
+    The request that is returned starts all jobs from ImageNet, if that is needed for a fair comparison.
+    """
+    configs = []
+    refusals = []
     for job in jobs:
-        config = _hydra().config_loader.load_sweep_config(sweep, job)
+        with_hydra = _hydra().config_loader.load_sweep_config(sweep, job)
         try:
-            configs.append(
-                checked(DictConfig({key: node for key, node in config.items_ex(False) if key != "hydra"}))
-            )
-            if os.environ.get("RANK", "0") == "0" == os.environ.get("SLURM_PROCID", "0"):
-                read_sources(configs[-1], request)
+            sections = {key: node for key, node in with_hydra.items_ex(resolve=False) if key != "hydra"}
+            config = checked(DictConfig(sections), job)
+            configs.append(config)
+            if is_rank_zero():
+                read_sources(config, request)
         except PosekitError as error:
             refusals.append(error)
     if len(refusals) == len(jobs):
         raise refusals[0]
-    automatic = [config for config in configs if (request.init or config.init) == "auto"]
-    designs = {(config.model.method, config.backbone, str(config.model.architecture)) for config in automatic}
-    if len(automatic) == len(configs) and len(designs) > len({design[0] for design in designs}):
+    all_start_automatically = all((request.init or config.init) == "auto" for config in configs)
+    if all_start_automatically and _compares_networks(configs):
         return _from_imagenet(request)
     return request
+
+
+def _compares_networks(configs: Sequence[DictConfig]) -> bool:
+    """Say whether some jobs of the same method differ in their backbone or architecture."""
+    methods = {config.model.method for config in configs}
+    networks = {(config.model.method, config.backbone, str(config.model.architecture)) for config in configs}
+    return len(networks) > len(methods)
 
 
 def _from_imagenet(request: Request) -> Request:
@@ -165,12 +185,14 @@ def _from_imagenet(request: Request) -> Request:
 
 
 def _multirun(overrides: Sequence[str], task: Any) -> list[Outcome]:
+    """Have Hydra's sweeper and launcher call `task` with each job's config."""
     try:
         batches = _hydra().multirun("config", task, for_hydra(overrides), with_log_configuration=False)
     except _Stop as stop:
         raise stop.cause from None
     except RuntimeError as error:
-        if not type(error).__module__.startswith(("submitit", "joblib")) and "srun" not in str(error):
+        is_launchers = type(error).__module__.startswith(("submitit", "joblib")) or "srun" in str(error)
+        if not is_launchers:
             raise
         raise PosekitError(
             f"The launcher gave up: {error}\nThe same command takes up what is unfinished."
@@ -179,22 +201,24 @@ def _multirun(overrides: Sequence[str], task: Any) -> list[Outcome]:
 
 
 def _job_request(request: Request) -> Request:
-    """Jobs that differ in decoding share a checkpoint, which must not depend on who came first."""
-    hydra = HydraConfig.get().overrides
-    overrides = tuple(hydra.task)
-    recipe = [
+    """Make the request of the job that Hydra is running.
+
+    Jobs that differ only in their decoding share a checkpoint, which must not depend on which came first.
+    So it stores the decoding that the config has without those overrides.
+    """
+    given = HydraConfig.get().overrides
+    overrides = tuple(given.task)
+    without_decoding = [
         override for override in overrides if not key_of(override).startswith(("model.decoding", "ablation"))
     ]
-    stored = (
-        plain(compose("config", [*hydra.hydra, *recipe]).model.decoding)
-        if len(recipe) < len(overrides)
-        else None
-    )
+    stored = None
+    if len(without_decoding) < len(overrides):
+        stored = plain(compose("config", [*given.hydra, *without_decoding]).model.decoding)
     return replace(request, overrides=overrides, stored_decoding=stored)
 
 
 class _Stop(SystemExit):
-    """Passes through Hydra, which goes on to the next job after any Exception.
+    """Carries an interruption out through Hydra, which goes on to the next job after any Exception.
 
     It also leaves submitit without a result, so the sweep keeps waiting for a job that Slurm requeues.
     """
@@ -209,13 +233,15 @@ class _Stop(SystemExit):
 
 @dataclass(frozen=True)
 class _Job:
+    """The task that Hydra calls for each job. It is a class so that a launcher can pickle it."""
+
     request: Request
     outcome_folder: Path | None = None
 
     def __call__(self, config: DictConfig) -> Outcome:
         number = HydraConfig.get().job.num
         outcome = self._run(config)
-        if self.outcome_folder and os.environ.get("SLURM_PROCID", "0") == "0" == os.environ.get("RANK", "0"):
+        if self.outcome_folder and is_rank_zero():
             write_text(self.outcome_folder / f"{number}.json", json.dumps(asdict(outcome)))
         return outcome
 
@@ -227,5 +253,5 @@ class _Job:
                 console.print(str(stop))
                 signal.raise_signal(stop.number)  # now that all is saved, submitit's handler requeues the job
                 if os.environ.get("SLURM_PROCID", "0") != "0":
-                    signal.pause()  # an exit could take rank 0 along before it has
+                    signal.pause()  # exiting could end rank 0 before it has requeued the job
             raise _Stop(stop) from None

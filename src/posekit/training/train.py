@@ -62,9 +62,9 @@ def train(
 
 
 def run_single(request: Request) -> "Run":
-    config = checked(
-        compose_config(request.overrides, request.config_dir)
-    )  # a slip need not wait for PyTorch
+    """Compose the config of one job, and run it."""
+    # The config is checked before PyTorch is imported, so that a typing mistake is reported at once.
+    config = checked(compose_config(request.overrides, request.config_dir), request.overrides)
     # An ablation that changes only the decoding shares its run, whose checkpoint must not keep it.
     unablated = [override for override in request.overrides if key_of(override) != "ablation"]
     if len(unablated) < len(request.overrides):
@@ -81,23 +81,26 @@ def _strings(values: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _as_overrides(settings: Mapping[str, Any]) -> tuple[str, ...]:
-    """Keys that a config may lack, such as a Trainer's arguments, get Hydra's + by themselves."""
+    """Write settings as Hydra overrides. Keys that a config may lack, such as a Trainer's, get a "+"."""
     may_be_new = ("trainer.", "callbacks.", "model.", "data.source")
-    return tuple(
-        f"{'+' if key.startswith(may_be_new) else ''}{key}={_in_grammar(value)}"
-        for key, value in flattened(settings).items()
-    )
+    overrides = []
+    for key, value in flattened(settings).items():
+        prefix = "+" if key.startswith(may_be_new) else ""
+        overrides.append(f"{prefix}{key}={_in_grammar(value)}")
+    return tuple(overrides)
 
 
 def _in_grammar(value: Any) -> str:
+    """Write a Python value in the grammar of Hydra's overrides."""
     value = dotted_name(value)
     if isinstance(value, list | tuple):
         return f"[{','.join(map(_in_grammar, value))}]"
     if isinstance(value, str | os.PathLike):
         text = os.fspath(value)
-        return (
-            text
-            if text.replace(".", "_").isidentifier() and text.isascii()
-            else "'" + text.replace("'", "\\'") + "'"
-        )
-    return json.dumps(value.item() if hasattr(value, "item") else value)
+        if text.isascii() and text.replace(".", "_").isidentifier():
+            return text
+        escaped = text.replace("'", "\\'")
+        return f"'{escaped}'"
+    if hasattr(value, "item"):  # a NumPy or PyTorch number
+        value = value.item()
+    return json.dumps(value)

@@ -17,6 +17,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from posekit.core.cores import usable_cores
 from posekit.core.errors import PosekitError
+from posekit.inference.model_files import Model
 from posekit.lightning.checkpoints import AtomicCheckpointIO
 from posekit.lightning.data import MEMORY_GB, PoseDataModule, suitable_workers
 from posekit.lightning.module import PoseModule
@@ -34,16 +35,19 @@ _SET_ELSEWHERE = {
     "callbacks": "callbacks=",
     "use_distributed_sampler": "trainer.devices=",
 }
+"""The Trainer's arguments that posekit sets itself, and the override to use instead of each."""
 
 
 class _JoinedDdp(DDPStrategy):
+    """DDP among ranks that have joined their process group already."""
+
     def __init__(self, ranks: Ranks, accumulates: bool) -> None:
         # Both allow weights that no loss reaches. A static graph does so at no cost, but can't accumulate.
         super().__init__(static_graph=not accumulates, find_unused_parameters=accumulates)
         self.ranks = ranks
 
     def save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        """A failed save stops every rank, with its cause."""
+        """Save on rank 0. If that fails, every rank raises the error."""
         self.ranks.first(partial(super().save_checkpoint, *args, **kwargs))
 
 
@@ -51,11 +55,14 @@ class _OwnProcesses(LightningEnvironment):
     """Keeps Lightning from detecting Slurm, whose requeueing is submitit's job."""
 
     def teardown(self) -> None:
-        """Lightning's would delete torchrun's WORLD_SIZE, which a sweep's next job needs."""
+        """Do nothing. Lightning would delete torchrun's WORLD_SIZE, which a sweep's next job needs."""
 
 
 def build_module(plan: Plan, resuming: bool) -> PoseModule:
-    config, spec = plan.config, plan.spec
+    config = plan.config
+    spec = plan.spec
+    init: Model = FROM_CHECKPOINT if resuming else (plan.start.file or plan.start.kind)
+    # A resumed module can't tell that it began with random weights, which are never frozen.
     unfrozen = {"frozen": 0.0} if plan.start.kind == "random" else {}
     criterion = config.model.criterion
     return PoseModule(
@@ -63,7 +70,7 @@ def build_module(plan: Plan, resuming: bool) -> PoseModule:
         method=spec.method,
         backbone=spec.backbone,
         size=spec.size,
-        init=FROM_CHECKPOINT if resuming else plan.start.file or plan.start.kind,
+        init=init,
         threshold=config.threshold,
         architecture=spec.architecture,
         loss=plain(config.model.loss),
@@ -71,7 +78,7 @@ def build_module(plan: Plan, resuming: bool) -> PoseModule:
         optimizer=plain(config.optimizer) | unfrozen,
         schedule={name: config.schedule[name] for name in ("warmup", "decay", "final")},
         teacher=plan.teacher,
-        criterion=criterion and instantiated(criterion, "model.criterion"),
+        criterion=instantiated(criterion, "model.criterion") if criterion else None,
         val_decoding=plan.val_decoding,
         compile=config.trainer.compile,
         cuda_graph=config.trainer.cuda_graph,
@@ -79,9 +86,11 @@ def build_module(plan: Plan, resuming: bool) -> PoseModule:
 
 
 def build_data_module(plan: Plan, ranks: Ranks) -> PoseDataModule:
-    config, options = plan.config, plan.config.trainer
-    sharing_the_cores = len(ranks.devices) * (1 if options.parallel == "auto" else options.parallel)
-    suitable = suitable_workers(ranks.device.type, usable_cores() // sharing_the_cores)
+    config = plan.config
+    options = config.trainer
+    parallel_jobs = 1 if options.parallel == "auto" else options.parallel
+    cores_per_rank = usable_cores() // (len(ranks.devices) * parallel_jobs)
+    suitable = suitable_workers(ranks.device.type, cores_per_rank)
     return PoseDataModule(
         plan.data,
         config.batch_size,
@@ -94,12 +103,13 @@ def build_data_module(plan: Plan, ranks: Ranks) -> PoseDataModule:
 
 
 def build_callbacks(config: DictConfig) -> list[Callback]:
-    """Make those of `callbacks=`."""
+    """Make the user's callbacks, from the config's `callbacks` section."""
     nodes = config.callbacks.items()
     return [instantiated(node, f"callbacks.{name!s}", Callback) for name, node in nodes if node is not None]
 
 
 def check_trainer_arguments(config: DictConfig) -> None:
+    """Refuse `trainer` keys that Lightning doesn't know, or that clash with how posekit runs it."""
     known = list(inspect.signature(Trainer).parameters)
     for name, value in trainer_arguments(config).items():
         if name not in known:
@@ -115,14 +125,18 @@ def check_trainer_arguments(config: DictConfig) -> None:
 
 
 def sets_own_validation_times(config: DictConfig) -> bool:
+    """Say whether the user schedules validation with Lightning's arguments, not `trainer.validations`."""
     return bool({"val_check_interval", "check_val_every_n_epoch"} & trainer_arguments(config).keys())
 
 
 def build_trainer(
     plan: Plan, callbacks: Sequence[Callback], loggers: Sequence[Logger], ranks: Ranks
 ) -> Trainer:
+    """Make the Trainer. The user's `+trainer.*` arguments take precedence over posekit's."""
     _quieten_lightning()
-    config, on_cuda = plan.config, ranks.device.type == "cuda"
+    config = plan.config
+    on_cuda = ranks.device.type == "cuda"
+    # An argument may be a plain value or have a _target_. Wrapping it lets Hydra handle both.
     given = {
         name: instantiated({"value": value}, f"trainer.{name}")["value"]
         for name, value in trainer_arguments(config).items()
@@ -130,6 +144,8 @@ def build_trainer(
     if ranks.count > 1 and given.get("strategy", "auto") in ("auto", "ddp"):
         given["strategy"] = _JoinedDdp(ranks, given.get("accumulate_grad_batches", 1) > 1)
     plugins = given.pop("plugins", None) or []
+    if not isinstance(plugins, list):
+        plugins = [plugins]
     arguments = {
         "accelerator": ranks.device.type,
         "devices": [device.index for device in ranks.devices] if on_cuda else len(ranks.devices),
@@ -142,11 +158,7 @@ def build_trainer(
         "log_every_n_steps": config.logger.every,
         "callbacks": list(callbacks),
         "logger": list(loggers),
-        "plugins": [
-            AtomicCheckpointIO(),
-            _OwnProcesses(),
-            *(plugins if isinstance(plugins, list) else [plugins]),
-        ],
+        "plugins": [AtomicCheckpointIO(), _OwnProcesses(), *plugins],
         "default_root_dir": plan.folder,
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
         "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
@@ -158,7 +170,7 @@ def build_trainer(
         trainer = Trainer(**arguments | given)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise PosekitError(f"Lightning refuses the trainer's settings: {error}") from error
-    # Its SIGTERM handler exits with status 0 and no save, can deadlock under DDP, and has no switch.
+    # Lightning's SIGTERM handler exits with status 0 and no save, can deadlock under DDP, and has no switch.
     # pyproject.toml bounds Lightning's version for this line.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     return trainer
@@ -173,7 +185,7 @@ def _precision(chosen: str | int, ranks: Ranks) -> str | int:
 
 
 def _quieten_lightning() -> None:
-    """Keep only what the user asked for: a profile, a model summary, or why the run stopped early."""
+    """Silence Lightning, apart from what the user asked for: a profile, a summary or an early stop."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
         warnings.filterwarnings("ignore", module=name)

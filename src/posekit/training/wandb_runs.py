@@ -12,7 +12,10 @@ from posekit.core.errors import PosekitError
 
 @contextmanager
 def wandb_run(options: DictConfig, folder: Path, **details: Any) -> Iterator[Any]:
-    """Give a run that is kept in `folder`, or None if wandb is off. `options` is a config's `logger`."""
+    """Open a wandb run that is kept in `folder`, or yield None if wandb is off.
+
+    `options` is a config's `logger` section, and `details` go to `wandb.init`.
+    """
     if not options.wandb:
         yield None
         return
@@ -31,13 +34,13 @@ def wandb_run(options: DictConfig, folder: Path, **details: Any) -> Iterator[Any
         )
     except wandb.Error as error:
         raise PosekitError(f"wandb could not start: {error} To train without it, add logger=csv.") from error
-    status = 1
+    exit_code = 1
     try:
         yield run
-        status = 0
+        exit_code = 0
     finally:
         try:
-            run.finish(status)  # or the jobs of a sweep would merge into one run
+            run.finish(exit_code)  # or the jobs of a sweep would merge into one run
         except Exception:  # its process is gone; the next job gets a new one
             with suppress(Exception):
                 wandb.teardown()
