@@ -4,6 +4,7 @@ import itertools
 import random
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import timm
@@ -15,6 +16,7 @@ from posekit.tables import formats as table_formats
 from posekit.tables.definition import multiruns, read_definition, table_names
 from posekit.tables.plots import plot_scores
 from posekit.tables.scores import assembled, mark_best
+from posekit.tables.sweep import sweep_report
 from posekit.tables.table import Number, Table
 from posekit.training.config import compose_config
 from posekit.training.schema import checked
@@ -106,3 +108,22 @@ def test_ppns_zoom_centres_on_its_test_scale():
     options, rng = checked(compose_config(["experiment=ppn_mpii"])).augment, random.Random(0)
     augmentation = Augmentation(tuple(options.zoom), options.zoom_draw)
     assert sorted(augmentation.draw_zoom(rng) for _ in range(10_001))[5000] == pytest.approx(1.43, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("drawn", "shown"),
+    [
+        (["0.012345678901234567", "5.123456789012345e-05"], ["5.123e-05", "0.01235"]),
+        (["0.012345678901234567", "0.012348765432109876"], ["0.012346", "0.012349"]),
+    ],
+)
+def test_a_studys_floats_are_short_distinct_and_in_order(drawn, shown):
+    unfinished = {"seed": 0, "status": "unfinished", "error": None, "scores": [], "data": ["photos"]}
+    records = [
+        SimpleNamespace(
+            variant=rate, overrides=[f"optimizer.lr={rate}"], parameters=None, minutes=None, **unfinished
+        )
+        for rate in drawn
+    ]
+    rows = sweep_report("study", records).table.rows
+    assert [row[:2] for row in rows] == [[f"optimizer.lr={rate}", rate] for rate in shown]

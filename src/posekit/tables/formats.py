@@ -1,4 +1,4 @@
-"""A table as Markdown, LaTeX or CSV. Whatever its text holds stays text."""
+"""Writing a table as Markdown, LaTeX or CSV. Its text is escaped, so it is never read as markup."""
 
 import re
 from collections.abc import Iterable
@@ -31,12 +31,20 @@ def markdown(table: Table) -> str:
         return f"**{escaped}**" if _is_best(cell) else escaped
 
     def line(cells: Iterable[str]) -> str:
-        sides = zip(cells, widths, table.numeric, strict=True)
-        return f"| {' | '.join(cell.rjust(n) if right else cell.ljust(n) for cell, n, right in sides)} |"
+        padded = [
+            cell.rjust(width) if is_numeric else cell.ljust(width)
+            for cell, width, is_numeric in zip(cells, widths, table.numeric, strict=True)
+        ]
+        return f"| {' | '.join(padded)} |"
 
-    header, rows = list(map(text, table.header)), [list(map(text, row)) for row in table.rows]
+    header = [text(name) for name in table.header]
+    rows = [[text(cell) for cell in row] for row in table.rows]
     widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
-    rule = ["-" * (width - right) + ":" * right for width, right in zip(widths, table.numeric, strict=True)]
+    # A colon at the end of its rule aligns a column to the right.
+    rule = [
+        ":".rjust(width, "-") if is_numeric else "-" * width
+        for width, is_numeric in zip(widths, table.numeric, strict=True)
+    ]
     blocks = [
         f"**{text(table.title)}**",
         "\n".join(map(line, (header, rule, *rows))) if rows else "",
@@ -55,14 +63,20 @@ def latex(table: Table, label: str = "results") -> str:
     def line(cells: Iterable[Cell]) -> str:
         return " & ".join(map(text, cells)) + r" \\"
 
+    safe_label = re.sub(r"[^A-Za-z0-9]+", "-", label).strip("-")
+    alignments = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table*}",
         r"\centering\small",
         rf"\caption{{{text(table.title)}}}",
-        rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', label).strip('-')}}}",
-        rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in table.numeric)}}}",
-        *(r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"),
+        rf"\label{{tab:{safe_label}}}",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        line(table.header),
+        r"\midrule",
+        *map(line, table.rows),
+        r"\bottomrule",
         r"\end{tabular}",
         rf"\par\smallskip{{\footnotesize {text(' '.join(table.notes))}}}",
         r"\end{table*}",
@@ -72,25 +86,39 @@ def latex(table: Table, label: str = "results") -> str:
 
 def csv(table: Table) -> str:
     header, rows = flat(table)
-    lines = [",".join(map(csv_cell, header)), *(",".join(map(_csv_field, row)) for row in rows)]
+    lines = [",".join(map(csv_cell, header))]
+    lines += [",".join(map(_csv_field, row)) for row in rows]
     return "\n".join(lines) + "\n"
 
 
 def flat(table: Table) -> tuple[list[str], list[list[str | float | None]]]:
-    """For programs: unrounded means, each spread in a column of its own, and the title in every row."""
+    """Return the header and rows as plain values, for programs to read.
+
+    Means are unrounded, each standard deviation has a column of its own, and every row has the title.
+    """
     columns: list[tuple[str, list[str | float | None]]] = []
-    for at, (name, numeric) in enumerate(zip(table.header, table.numeric, strict=True)):
+    for at, (name, is_numeric) in enumerate(zip(table.header, table.numeric, strict=True)):
         cells = [row[at] for row in table.rows]
-        columns.append((name, [c.mean if isinstance(c, Number) else None if numeric else c for c in cells]))
-        spreads: list[str | float | None] = [c.spread if isinstance(c, Number) else None for c in cells]
+        columns.append((name, [_plain_value(cell, is_numeric) for cell in cells]))
+        spreads: list[str | float | None] = [
+            cell.spread if isinstance(cell, Number) else None for cell in cells
+        ]
         if any(spread is not None for spread in spreads):
             columns.append((f"{name} sd", spreads))
     columns.append(("Table", [table.title] * len(table.rows)))
-    return [name for name, _ in columns], [list(row) for row in zip(*(c for _, c in columns), strict=True)]
+    header = [name for name, _ in columns]
+    rows = [[values[at] for _, values in columns] for at in range(len(table.rows))]
+    return header, rows
+
+
+def _plain_value(cell: Cell, in_numeric_column: bool) -> str | float | None:
+    if isinstance(cell, Number):
+        return cell.mean
+    return None if in_numeric_column else cell
 
 
 def one_line(cell: Cell) -> str:
-    """Without line breaks, and without control characters, which a terminal would obey."""
+    """Return a cell's text without line breaks or other control characters, which a terminal would obey."""
     return "".join(mark if mark.isprintable() else " " for mark in str(cell)).strip()
 
 
@@ -99,4 +127,8 @@ def _is_best(cell: Cell) -> bool:
 
 
 def _csv_field(value: str | float | None) -> str:
-    return csv_cell(value) if isinstance(value, str) else "" if value is None else f"{value:.10g}"
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return csv_cell(value)
+    return f"{value:.10g}"

@@ -14,28 +14,32 @@ FILE = "plan.json"
 
 @dataclass(frozen=True)
 class Result:
-    """Of one row and seed."""
+    """The result of one row and seed."""
 
     seed: int
     status: str
-    """"finished", "unfinished", "failed" or "missing"."""
+    """One of "finished", "unfinished", "failed", "missing", or "unscored" if its score on detections is due.
+    """
     score: Score | None = None
     error: str | None = None
 
 
 @dataclass
 class Job:
+    """One row and seed of a table: the run that it needs, and how that run is scored."""
+
     row: str
     seed: int
     run: str
-    """The name of its folder, so that the runs may move."""
+    """The name of the run's folder. It is not a path, so that the runs may be moved."""
     scoring: Scoring
     fingerprint: str
-    """Of the scored labels."""
+    """A hash of the scored photos and their labels."""
     rescored: Score | None = None
-    """On a detector's boxes, which training doesn't use."""
+    """The score on a detector's boxes, which is computed after training."""
 
     def result(self, runs: Path) -> Result:
+        """Look up the job's result among the run folders in `runs`."""
         if not (runs / self.run / RUN).is_file():
             return Result(self.seed, "missing")
         record = read_run(runs / self.run)
@@ -47,20 +51,23 @@ class Job:
 
 @dataclass
 class TablePlan:
+    """The jobs of one table, at one scale and on one data set."""
+
     table: str
     scale: str
     data: str
     """The data set's name."""
     overrides: list[str]
-    """Those that all rows share, and that affect a result."""
+    """The overrides that all rows share, and that affect a result."""
     caveats: list[str]
-    """Why this is no reproduction, if it is none."""
+    """The ways in which this differs from the paper's conditions. A true reproduction has none."""
     jobs: list[Job]
     on_detections: bool = False
-    """Only a job's score on a detector's boxes counts."""
+    """Whether only a job's score on a detector's boxes counts."""
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For each row of a timed table."""
+    """The size and speed of each row's model, by row and column, if the table is timed."""
     timed_on: str | None = None
+    """The hardware on which the speeds were measured."""
 
     def folder(self, runs: Path) -> Path:
         data = "".join(mark if mark.isalnum() else "-" for mark in self.data[:40]).strip("-")
@@ -72,7 +79,7 @@ class TablePlan:
 
 
 def read_plans(table: str, runs: Path) -> list[TablePlan]:
-    """One for each scale and data set that the table was run on."""
+    """Read a table's plans: one for each scale and data set that it was run on."""
     return [_read_plan(file) for file in sorted((runs / "tables" / table).glob(f"*/{FILE}"))]
 
 
@@ -82,7 +89,7 @@ def _read_plan(file: Path) -> TablePlan:
         for job in plan["jobs"]:
             job.update(
                 scoring=Scoring(**job["scoring"]),
-                rescored=job["rescored"] and Score.from_dict(job["rescored"]),
+                rescored=Score.from_dict(job["rescored"]) if job["rescored"] else None,
             )
         return TablePlan(**plan | {"jobs": [Job(**job) for job in plan["jobs"]]})
     except (ValueError, LookupError, TypeError) as error:

@@ -14,11 +14,13 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from posekit.tables.formats import one_line
 from posekit.tables.table import Axis, Cell, Number, Table
 
-OURS, PUBLISHED = "#1f77d0", "#d9700f"
+OURS = "#1f77d0"  # blue
+PUBLISHED = "#d9700f"  # orange
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def plot_ratios(title: str, ratios: Mapping[str, float], notes: Sequence[str], file: Path) -> None:
+    """Plot speed-ups over a baseline as bars."""
     with _axes(title, notes, file, height=1.8 + 0.4 * len(ratios)) as axes:
         bars = axes.barh([textwrap.fill(name, 50) for name in ratios], list(ratios.values()), 0.6, color=OURS)
         axes.bar_label(bars, fmt="%.1fx", padding=3)
@@ -28,11 +30,13 @@ def plot_ratios(title: str, ratios: Mapping[str, float], notes: Sequence[str], f
 
 
 def plot_scores(table: Table, score: str, published: str, file: Path) -> None:
-    """A row for each of the table's: its mean, spread and seeds, and the paper's figure where it has one."""
+    """Plot each row's mean, standard deviation and seeds, and the paper's figure where it has one.
+
+    `score` and `published` name the columns.
+    """
     with _axes(table.title, [], file, height=2 + 0.4 * len(table.rows)) as axes:
-        for at, (ours, theirs) in enumerate(
-            zip(_column(table, score), _column(table, published), strict=True)
-        ):
+        pairs = zip(_column(table, score), _column(table, published), strict=True)
+        for at, (ours, theirs) in enumerate(pairs):
             if isinstance(ours, Number):
                 axes.errorbar(
                     ours.mean, at, xerr=ours.spread, fmt="o", color=OURS, capsize=4, label="this run"
@@ -48,13 +52,15 @@ def plot_scores(table: Table, score: str, published: str, file: Path) -> None:
 
 
 def plot_curve(table: Table, axis: Axis, score: str, published: str, file: Path) -> None:
+    """Plot the columns `score` and `published` as curves over the axis."""
     with _axes(table.title, [], file, height=5) as axes:
         for column, style, colour, label in (
             (score, "o-", OURS, "this run"),
             (published, "D--", PUBLISHED, "the paper"),
         ):
             cells = zip(axis.values, _column(table, column), strict=True)
-            if points := [(x, cell.mean, cell.spread or 0) for x, cell in cells if isinstance(cell, Number)]:
+            points = [(x, cell.mean, cell.spread or 0) for x, cell in cells if isinstance(cell, Number)]
+            if points:
                 x, y, spread = zip(*points, strict=True)
                 axes.errorbar(x, y, spread, fmt=style, color=colour, capsize=4, label=label)
         axes.set(xticks=axis.values, xlabel=axis.label, ylabel=score)
@@ -62,15 +68,15 @@ def plot_curve(table: Table, axis: Axis, score: str, published: str, file: Path)
 
 
 def plot_against_speed(table: Table, ours: tuple[str, str], published: tuple[str, str], file: Path) -> None:
-    """Each pair names the columns of the speed and of the score."""
+    """Plot score against speed. `ours` and `published` each name a column of speeds and one of scores."""
     with _axes(table.title, [], file, height=5) as axes:
-        for columns, colour, label in (
+        for (speed_column, score_column), colour, label in (
             (ours, OURS, "this run"),
             (published, PUBLISHED, "the paper, on its GPU"),
         ):
-            for row, speed, score in zip(
-                table.rows, *(_column(table, name) for name in columns), strict=True
-            ):
+            speeds = _column(table, speed_column)
+            scores = _column(table, score_column)
+            for row, speed, score in zip(table.rows, speeds, scores, strict=True):
                 if isinstance(speed, Number) and isinstance(score, Number):
                     point = (speed.mean, score.mean)
                     axes.errorbar(*point, yerr=score.spread, fmt="o", color=colour, capsize=4, label=label)
@@ -84,6 +90,7 @@ def plot_against_speed(table: Table, ours: tuple[str, str], published: tuple[str
 
 @contextmanager
 def _axes(title: str, notes: Sequence[str], file: Path, height: float) -> Iterator[Axes]:
+    """Yield the axes of a new figure, and save it to `file` after the block."""
     with rc_context(_STYLE):
         figure = Figure((9, height), dpi=130, layout="constrained")
         figure.suptitle(textwrap.fill(one_line(title), 100), fontsize=11)
@@ -94,10 +101,12 @@ def _axes(title: str, notes: Sequence[str], file: Path, height: float) -> Iterat
 
 
 def _column(table: Table, name: str) -> list[Cell]:
+    """Return a column's cells, which are all empty if the table has no such column."""
     return [row[table.header.index(name)] if name in table.header else "" for row in table.rows]
 
 
 def _legend(axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
-    if once := dict(zip(labels, handles, strict=True)):
-        axes.legend(once.values(), once.keys(), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    unique = dict(zip(labels, handles, strict=True))  # every point repeats its label
+    if unique:
+        axes.legend(unique.values(), unique.keys(), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

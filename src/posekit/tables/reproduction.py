@@ -46,17 +46,22 @@ class TableRequest:
 
 
 class Reproduction:
-    """Making one checks all that can be checked before training, and writes nothing."""
+    """The work of `posekit reproduce` for one table.
+
+    Making one plans every job and checks all that can be checked before training, and writes nothing.
+    """
 
     def __init__(self, asked: TableRequest) -> None:
-        self.asked, recipe = asked, asked.definition.recipe
+        self.asked = asked
+        recipe = asked.definition.recipe
         self.request = Request((asked.data,) if asked.data else (), asked.runs)
-        start = [f"data={recipe.data}", *recipe.overrides(asked.scale)]
+        scale_overrides = recipe.overrides(asked.scale)
+        start = [f"data={recipe.data}", *scale_overrides]
         _check_overrides(asked, start)
         with remembering_datasets():
             self.sources = _read_data(checked(compose_config([*start, *asked.overrides])), self.request)
-            own_metric = recipe.metric if self._is_papers_kind else "null"
-            self.overrides = [*start, f"data.metric={own_metric}", *asked.overrides]
+            metric = recipe.metric if self._is_papers_kind else "null"  # null is the data set's own
+            self.overrides = [*start, f"data.metric={metric}", *asked.overrides]
             self.overrides += self._gpu_sharing()
             self.config = checked(compose_config(self.overrides))
             self.trainings: dict[str, Plan] = {}
@@ -69,7 +74,7 @@ class Reproduction:
             table=asked.definition.name,
             scale=asked.scale,
             data=" + ".join(self.sources.names),
-            overrides=_telling([*start[1:], *self._shared_swaps(), *asked.overrides]),
+            overrides=_affecting_results([*scale_overrides, *self._shared_settings(), *asked.overrides]),
             caveats=caveats,
             jobs=[job for job in jobs if job.row in shown],
             on_detections=self.boxes is not None,
@@ -81,39 +86,46 @@ class Reproduction:
 
     @property
     def _is_papers_kind(self) -> bool:
+        """Whether the data is in the format of the paper's data set, and so allows its metric."""
         if self.asked.definition.recipe.data == "mpii":  # which comes in two formats
             return self.dataset.metric in MPII_METRICS
         return self.dataset.format == "coco"
 
     @property
     def sweeps(self) -> list[list[str]]:
+        """The overrides of each multirun that the chosen rows need."""
         asked = self.asked
         rows = [asked.definition.recipe.scaled(row, asked.scale) for row in asked.rows]
         seeds = f"seed={','.join(map(str, asked.seeds))}"
-        # The ablations vary slowest, or jobs that wait for one training would hold the other GPUs idle.
-        grids = [
-            sorted([seeds, *grid], key=lambda word: key_of(word) != "ablation") for grid in multiruns(rows)
-        ]
-        return [[*self.overrides, *grid] for grid in grids]
+        sweeps = []
+        for grid in multiruns(rows):
+            # Hydra varies the first key slowest. Ablations share a training, so if they started together,
+            # all but one would wait for it and hold their GPUs idle.
+            ablations = [override for override in grid if key_of(override) == "ablation"]
+            others = [override for override in grid if key_of(override) != "ablation"]
+            sweeps.append([*self.overrides, *ablations, seeds, *others])
+        return sweeps
 
     @property
     def ranks(self) -> int:
-        """Count the devices that share each job's batch."""
+        """The number of devices that share each job's batch."""
         return _rank_count(self.config)
 
     def _gpu_sharing(self) -> list[str]:
-        """Given all of many GPUs, run jobs side by side on the paper's number each."""
-        config, gpus = checked(compose_config(self.overrides)), self.asked.definition.recipe.gpus
+        """Return overrides that run jobs in parallel, if there are more GPUs than the paper used for one."""
+        config = checked(compose_config(self.overrides))
+        gpus = self.asked.definition.recipe.gpus
         if config.trainer.devices == "auto" and config.trainer.nodes == 1 and _rank_count(config) > gpus:
             return [f"trainer.devices={gpus}", "trainer.parallel=auto"]
         return []
 
     def train(self) -> int:
-        """Gives the number of jobs that failed."""
+        """Save the plan, run its sweeps, and return the number of jobs that failed."""
         self.plan.save(self.asked.runs)
         return sum(run_sweep(sweep, self.request) for sweep in self.sweeps)
 
     def score_on_boxes(self) -> None:
+        """Score each finished job again on the detector's boxes, if there are any."""
         for job in self.plan.jobs:
             if self.boxes and job.result(self.asked.runs).score:
                 refiner = load(self.asked.runs / job.run, decoding=job.scoring.decoding)
@@ -130,15 +142,20 @@ class Reproduction:
         self.trainings.setdefault(plan.folder.name, plan)
         return Job(row.name, seed, plan.folder.name, plan.scoring, plan.scored_fingerprint)
 
-    def _shared_swaps(self) -> list[str]:
-        recipe, rows = self.asked.definition.recipe, self.asked.definition.rows
-        settings = [recipe.scaled(row, self.asked.scale).set for row in rows]
+    def _shared_settings(self) -> list[str]:
+        """Return the rows' overrides that are the same in every row at this scale."""
+        definition = self.asked.definition
+        settings = [definition.recipe.scaled(row, self.asked.scale).set for row in definition.rows]
         return [
-            f"{key}={value}" for key, value in settings[0].items() if all(s[key] == value for s in settings)
+            f"{key}={value}"
+            for key, value in settings[0].items()
+            if all(other[key] == value for other in settings)
         ]
 
     def _find_boxes(self) -> Path | None:
-        usual, given = self.asked.definition.recipe.boxes, self.asked.boxes
+        """Return the file of detections: that of `--boxes`, or else the usual one in the data folder."""
+        usual = self.asked.definition.recipe.boxes
+        given = self.asked.boxes
         if given and not usual:
             raise PosekitError(
                 f"{self.asked.definition.name} is not scored on detections. Leave --boxes out."
@@ -147,16 +164,36 @@ class Reproduction:
             raise PosekitError(
                 f"There is no file {given}. The usual boxes are published at {DETECTIONS_PUBLISHED}."
             )
-        beside = self.dataset.root / usual if usual and self.dataset.root else None
-        if boxes := given or (beside if beside and beside.is_file() else None):
+        boxes = given
+        if boxes is None and usual and self.dataset.root and (self.dataset.root / usual).is_file():
+            boxes = self.dataset.root / usual
+        if boxes is not None:
+            # Read it now, so that a bad file fails before training.
             split = self.dataset.splits[self.sources.val_split]
-            detected_boxes(
-                boxes, split, split, self.dataset.category_ids
-            )  # a bad file must fail before training
+            detected_boxes(boxes, split, split, self.dataset.category_ids)
         return boxes
 
     def _caveats(self) -> list[str]:
-        recipe, dataset, split = self.asked.definition.recipe, self.dataset, self.sources.val_split
+        """List the ways in which the runs differ from the paper's conditions."""
+        recipe = self.asked.definition.recipe
+        caveats = [] if self.asked.scale == "paper" else [f"{self.asked.scale} scale"]
+        data_caveat = self._data_caveat()
+        if data_caveat:
+            caveats.append(data_caveat)
+        if self.asked.scale == "paper" and self.ranks > recipe.gpus:
+            caveats.append(
+                f"the batch is spread over {self.ranks} devices, where the paper has {recipe.gpus}"
+            )
+        changes = _affecting_results(self.asked.overrides)
+        if changes:
+            caveats.append(f"changed by {' '.join(changes)}")
+        return caveats
+
+    def _data_caveat(self) -> str | None:
+        """Name the main way in which the data or the boxes differ from the paper's, if they do."""
+        recipe = self.asked.definition.recipe
+        dataset = self.dataset
+        split = self.sources.val_split
         metric = self.config.data.metric or dataset.metric
         try:
             cases = cases_of(dataset.splits[split], metric)
@@ -165,32 +202,27 @@ class Reproduction:
             raise PosekitError(
                 f"{cause} MPII's files are published at {self.config.data.published}."
             ) from error
-        caveats = [] if self.asked.scale == "paper" else [f"{self.asked.scale} scale"]
         scored_on = describe_cases(dataset, split, cases, metric).rpartition(" (")[0]
         people = self.sources.train[0].posed.sum() + dataset.splits[split].posed.sum()
-        whole = self._is_papers_kind and people >= recipe.people
-        if not whole or (recipe.data == "coco" and scored_on != "COCO val2017"):
-            caveats.append(f"on {scored_on}, where the paper has all of {recipe.data.upper()}")
-        elif len(cases) < recipe.cases:
-            kind, advice = ("people", " (add HRNet's valid.json)") if metric == "pckh" else ("groups", "")
-            caveats.append(f"scored on {len(cases):,} of the {recipe.cases:,} validation {kind}{advice}")
-        elif recipe.boxes and self.boxes is None:
-            caveats.append("on the labels' boxes, which score higher than a detector's (see --boxes)")
-        if self.asked.scale == "paper" and self.ranks > recipe.gpus:
-            caveats.append(
-                f"the batch is spread over {self.ranks} devices, where the paper has {recipe.gpus}"
-            )
-        if changes := _telling(self.asked.overrides):
-            caveats.append(f"changed by {' '.join(changes)}")
-        return caveats
+        is_whole = self._is_papers_kind and people >= recipe.people
+        if not is_whole or (recipe.data == "coco" and scored_on != "COCO val2017"):
+            return f"on {scored_on}, where the paper has all of {recipe.data.upper()}"
+        if len(cases) < recipe.cases:
+            kind = "people (add HRNet's valid.json)" if metric == "pckh" else "groups"
+            return f"scored on {len(cases):,} of the {recipe.cases:,} validation {kind}"
+        if recipe.boxes and self.boxes is None:
+            return "on the labels' boxes, which score higher than a detector's (see --boxes)"
+        return None
 
 
 def _rank_count(config: DictConfig) -> int:
     options = config.trainer
     # A count is taken on trust, since a launcher may run the jobs on another machine.
-    is_count = isinstance(options.devices, int)
-    each = options.devices if is_count else len(chosen_devices(options.accelerator, options.devices))
-    return each * options.nodes
+    if isinstance(options.devices, int):
+        per_node = options.devices
+    else:
+        per_node = len(chosen_devices(options.accelerator, options.devices))
+    return per_node * options.nodes
 
 
 def _check_overrides(asked: TableRequest, start: Sequence[str]) -> None:
@@ -213,6 +245,7 @@ def _read_data(config: DictConfig, request: Request) -> TrainingData:
     return read_sources(config, request)
 
 
-def _telling(overrides: Sequence[str]) -> list[str]:
-    """The last value of each override that affects a result."""
-    return list({key_of(word): word for word in overrides if not is_incidental(word)}.values())
+def _affecting_results(overrides: Sequence[str]) -> list[str]:
+    """Keep the overrides that affect a result, and only the last of each key."""
+    last_by_key = {key_of(override): override for override in overrides if not is_incidental(override)}
+    return list(last_by_key.values())

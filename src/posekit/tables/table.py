@@ -6,9 +6,12 @@ from dataclasses import dataclass, field, replace
 
 @dataclass(frozen=True)
 class Number:
+    """A numeric cell, shown as the mean and standard deviation of its values."""
+
     values: tuple[float, ...]
-    """One for each seed."""
+    """The value of each seed."""
     digits: int = 1
+    """The number of decimals to show."""
     is_best: bool = False
 
     @property
@@ -29,20 +32,22 @@ Cell = str | Number
 
 @dataclass(frozen=True)
 class Axis:
+    """The x-axis of a plot of the table as a curve."""
+
     label: str
     values: list[float]
-    """One for each row."""
+    """The x value of each row."""
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    """Every format carries it, so a caveat in it can't get lost."""
+    """The title, which every format includes, so that a caveat in it can't get lost."""
     header: list[str]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
     factors: int = 0
-    """This many columns after the first spell out what the first one names, a swept factor in each."""
+    """How many columns after the first each hold one swept setting. Together they repeat the row's name."""
 
     def for_readers(self) -> "Table":
         """Drop the rows' names where the factors' columns say the same."""
@@ -52,4 +57,5 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
+        """For each column, whether it holds numbers."""
         return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.header))]
