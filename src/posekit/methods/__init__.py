@@ -1,1 +1,1 @@
-"""The two papers' networks, losses and decoders."""
+"""The pose estimation methods, PPN and MPN: their networks, losses and decoders, and what they share."""

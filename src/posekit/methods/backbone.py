@@ -1,6 +1,7 @@
-"""Any timm model, or a user's own class, as a source of feature maps."""
+"""Wraps any timm model, or a user's own class, as a feature extractor."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,15 @@ from posekit.core.geometry import Size
 from posekit.methods.method import Pretrained
 from posekit.methods.plugins import import_subclass, names_class
 
-# The classifier's weights are left over on purpose.
+# A feature extractor has no classifier, so timm's warning about the classifier's unused weights is noise.
 logging.getLogger("timm.models._builder").addFilter(lambda line: "Unexpected keys" not in line.getMessage())
 
 
 class Normalise(nn.Module):
-    """uint8 (B, H, W, 3) to float (B, 3, H, W), which leaves the memory channels-last, except on MPS."""
+    """Turns uint8 images (B, H, W, 3) into normalised floats (B, 3, H, W).
+
+    The memory layout stays channels-last, except on Apple's MPS.
+    """
 
     mean: Tensor
     gain: Tensor
@@ -47,17 +51,21 @@ def _published_config(name: str) -> Any:
 
 
 def needs_fixed_size(name: str) -> bool:
+    """Say whether the backbone accepts only one input size, as most vision transformers do."""
     return not names_class(name) and bool(_published_config(name).fixed_input_size)
 
 
 class Backbone(nn.Module):
-    """uint8 pictures to feature maps, finest first, from stride `finest` to the coarsest."""
+    """Turns uint8 images (B, H, W, 3) into feature maps (B, C, h, w), from stride `finest` to the coarsest.
+
+    `channels` and `strides` describe the maps, finest first. `trunk` is the wrapped model.
+    """
 
     trunk: Any
 
     def __init__(self, name: str, size: Size, finest: int, pretrained: Pretrained = False) -> None:
         super().__init__()
-        self.trunk_size: tuple[int, int] | None = None
+        self.trunk_size: tuple[int, int] | None = None  # height and width, if the input has to be resized
         self.channels_come_last = False
         if names_class(name):
             self._take_plugin(name, size, finest, pretrained)
@@ -65,24 +73,31 @@ class Backbone(nn.Module):
             self._take_from_timm(name, size, finest, pretrained)
 
     def _take_plugin(self, name: str, size: Size, finest: int, pretrained: Pretrained) -> None:
-        self.normalise, self.trunk = Normalise(), _create_plugin(name, size, pretrained)
-        wanted = max(1, sum(stride >= finest for stride in self.trunk.strides))
-        self.channels: list[int] = list(self.trunk.channels)[-wanted:]
-        self.strides: list[int] = list(self.trunk.strides)[-wanted:]
+        self.normalise = Normalise()
+        self.trunk = _create_plugin(name, size, pretrained)
+        level_count = max(1, sum(stride >= finest for stride in self.trunk.strides))
+        self.channels: list[int] = list(self.trunk.channels)[-level_count:]
+        self.strides: list[int] = list(self.trunk.strides)[-level_count:]
 
     def _take_from_timm(self, name: str, size: Size, finest: int, pretrained: Pretrained) -> None:
+        width, height = size
         config = _published_config(name)
         options: dict[str, Any] = {"features_only": True}
         if config.fixed_input_size:
-            options["img_size"] = (size[1], size[0])
-        with torch.device("meta"):
+            options["img_size"] = (height, width)
+        with torch.device("meta"):  # only the strides are needed here, so no weights are allocated
             strides = _create(name, False, **options).feature_info.reduction()
-        if config.fixed_input_size and (size[0] % strides[-1] or size[1] % strides[-1]):
-            patch = strides[-1]  # DINOv2's 14 divides none of the usual sizes
-            self.trunk_size = (round(size[1] / patch) * patch, round(size[0] / patch) * patch)
+        patch = strides[-1]
+        if config.fixed_input_size and (width % patch or height % patch):
+            # DINOv2's patch size of 14, for one, divides none of the usual input sizes.
+            self.trunk_size = (round(height / patch) * patch, round(width / patch) * patch)
             options["img_size"] = self.trunk_size
+        # Several levels can share a stride, as all of a ViT's do. The deepest of them is used, and is
+        # counted from the end.
         last_at_stride = {stride: level - len(strides) for level, stride in enumerate(strides)}
-        levels = [level for stride, level in last_at_stride.items() if stride >= finest] or [-1]
+        levels = [level for stride, level in last_at_stride.items() if stride >= finest]
+        if not levels:
+            levels = [-1]
         self.normalise = Normalise(config.mean, config.std)
         self.trunk = _create(name, pretrained, out_indices=levels, **options)
         self.channels = self.trunk.feature_info.channels()
@@ -98,19 +113,22 @@ class Backbone(nn.Module):
 
 
 def _create_plugin(name: str, size: Size, pretrained: Pretrained) -> Any:
-    kind = import_subclass(name, nn.Module, "backbone")
+    """Build a user's backbone, and check that its feature maps have the shapes that it declares."""
+    width, height = size
+    backbone_class = import_subclass(name, nn.Module, "backbone")
     try:
-        trunk: Any = kind()
+        trunk: Any = backbone_class()
         levels = zip(trunk.channels, trunk.strides, strict=True)
         promised = [
-            (1, channels, -(-size[1] // stride), -(-size[0] // stride)) for channels, stride in levels
+            (1, channels, math.ceil(height / stride), math.ceil(width / stride))
+            for channels, stride in levels
         ]
     except (TypeError, AttributeError, ValueError) as error:
         raise PosekitError(
             f"The backbone {name} must take no arguments, and have `channels` and `strides`: {error}"
         ) from error
     with torch.no_grad():
-        shapes = [tuple(level.shape) for level in trunk.eval()(torch.zeros(1, 3, size[1], size[0]))]
+        shapes = [tuple(level.shape) for level in trunk.eval()(torch.zeros(1, 3, height, width))]
     if shapes != promised or list(trunk.strides) != sorted(trunk.strides):
         raise PosekitError(
             f"The backbone {name} must return a list of maps, finest first, of the shapes {promised} "
@@ -119,7 +137,7 @@ def _create_plugin(name: str, size: Size, pretrained: Pretrained) -> Any:
     if isinstance(pretrained, Path):
         try:
             timm.models.load_checkpoint(trunk, str(pretrained), weights_only=True)
-        except Exception as error:  # each file format raises its own kinds
+        except Exception as error:  # each file format raises its own exception types
             raise PosekitError(f"Could not load {pretrained} into {name}: {error}") from error
     return trunk.train()
 
@@ -131,7 +149,7 @@ def _create(name: str, pretrained: Pretrained, **options: Any) -> Any:
         options["pretrained_cfg_overlay"] = {"file": str(pretrained), "custom_load": False}
     try:
         return timm.create_model(name, pretrained=True, **options)
-    except Exception as error:  # the hub, the network and the file formats each raise their own kinds
+    except Exception as error:  # the hub, the network and the file formats each raise their own types
         source = pretrained if isinstance(pretrained, Path) else "huggingface.co"
         raise PosekitError(
             f"Could not get the weights of {name} from {source}: {str(error).splitlines()[0]}\n"
@@ -142,7 +160,8 @@ def _create(name: str, pretrained: Pretrained, **options: Any) -> Any:
 def simplify_for_int8(trunk: nn.Module) -> None:
     """Swap layer norms for batch norms, and smooth activations for ReLU, which fold into convolutions.
 
-    In int8 the others cost as much as the convolutions themselves. The trunk must be trained afterwards.
+    In int8, layer norms and smooth activations cost as much as the convolutions themselves. The swap changes
+    what the trunk computes, so it must be trained afterwards.
     """
     for name, layer in list(trunk.named_modules()):
         if isinstance(layer, LayerNorm2d):

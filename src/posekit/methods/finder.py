@@ -1,4 +1,4 @@
-"""The bottom-up stage of an Estimator: from whole photos to the poses in them."""
+"""The bottom-up stage of an Estimator, which finds the poses in whole photos."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,48 +18,56 @@ if TYPE_CHECKING:
     from torch import nn
 
 SMALLEST_PHOTO = 8
-"""A photo with a shorter side than this can't show a person, whatever its enlargement looks like."""
+"""A photo with a side of fewer pixels is too small to show a person, so it gives no poses."""
 
 
 class Finder:
-    """Fits photos to the network's input and runs it. A method's subclass adds `decode`."""
+    """Letterboxes photos to the network's input size and runs the network. A subclass implements `decode`."""
 
     title = "finder"
-    """What a score's protocol calls it."""
+    """The stage's name in messages and in the description of an evaluation protocol."""
     finds_joints = True
     """False for an object detector, which gives only boxes and so needs a refiner."""
 
     def __init__(self, spec: ModelSpec, runtime: Runtime) -> None:
-        self.spec, self.runtime = spec, runtime
+        self.spec = spec
+        self.runtime = runtime
 
     def decode(self, outputs: Sequence[Array], threshold: float) -> Poses:
-        """Turn one picture's graph outputs into the poses that score `threshold` or more, in its pixels."""
+        """Turn the network's outputs for one image into the poses that score `threshold` or more.
+
+        The poses are in the pixels of the network's input.
+        """
         raise NotImplementedError
 
     def with_spec(self, **changes: Any) -> Self:
-        """Give the same network with another `size` or `decoding`."""
+        """Return a stage that runs the same network with another `size` or `decoding`."""
         return type(self)(replace(self.spec, **changes), self.runtime)
 
     def for_subject(self, subject: str) -> Self:
-        """Give the stage that finds this class of subjects, if it knows several."""
+        """Return the stage that finds this class of subject. Only a detector of several classes changes."""
         return self
 
     def for_single_person(self) -> Self:
-        """Give the stage to use where each picture is known to show one person."""
+        """Return the stage to use where each image is known to show one person."""
         return self
 
     def conditions(self, view: str) -> list[str]:
-        """Describe, for a score's protocol, how it looks at a `view` such as "the whole image"."""
+        """Describe this stage's settings for an evaluation protocol. `view` is, say, "the whole image"."""
         return [f"{self.title} at {max(self.spec.size)} px on {view}"]
 
     @property
     def input_shape(self) -> tuple[int, int]:
-        """The longer side of a picture in the network's input, and the multiple to which it is padded."""
+        """The length to which a photo's longer side is resized, and the multiple to which it is padded."""
         side = max(self.spec.size)
-        return side, side if self.spec.fixed_size else SIZE_MULTIPLE
+        multiple = side if self.spec.fixed_size else SIZE_MULTIPLE
+        return side, multiple
 
     def tensor_decoder(self, threshold: float) -> "nn.Module | None":
-        """Give `decode` as a module from a batch's outputs to TensorPoses, for a GPU and for --poses."""
+        """Return a torch module that decodes a batch's outputs into TensorPoses, or None if there is none.
+
+        It stands in for `decode` on a GPU and in a file exported with --poses.
+        """
         return None
 
     def __call__(self, images: Sequence[Pixels], threshold: float) -> list[Poses]:
@@ -70,26 +78,30 @@ class Finder:
             found = find(self, images, wanted, threshold)
         else:
             found = self._find_on_cpu(images, wanted, threshold)
-        return [found[at] if at in found else Poses.empty(self.spec.skeleton) for at in range(len(images))]
+        skeleton = self.spec.skeleton
+        return [found[index] if index in found else Poses.empty(skeleton) for index in range(len(images))]
 
     def _find_on_cpu(
         self, images: Sequence[Pixels], wanted: Sequence[int], threshold: float
     ) -> dict[int, Poses]:
-        pictures, matrices, results = {}, {}, {}
-        # Only pictures of one shape share a batch, so that a result never depends on its neighbours.
+        pictures = {}
+        matrices = {}
+        # Only pictures of one shape share a batch, so that a result never depends on the rest of its batch.
         by_shape = defaultdict(list)
         for index in wanted:
             pictures[index], matrices[index] = letterbox(images[index], *self.input_shape)
             by_shape[pictures[index].shape].append(index)
-        for alike in by_shape.values():
-            for start in range(0, len(alike), self.runtime.batch_size):
-                batch = alike[start : start + self.runtime.batch_size]
+        results = {}
+        for same_shape in by_shape.values():
+            for start in range(0, len(same_shape), self.runtime.batch_size):
+                batch = same_shape[start : start + self.runtime.batch_size]
                 outputs = self.runtime(stacked([pictures[index] for index in batch]))
-                for index, *own in zip(batch, *outputs, strict=True):
-                    results[index] = self.decode(own, threshold).transformed(invert(matrices[index]))
+                for index, *picture_outputs in zip(batch, *outputs, strict=True):
+                    poses = self.decode(picture_outputs, threshold)
+                    results[index] = poses.transformed(invert(matrices[index]))
         return results
 
 
 def stacked(pictures: Sequence[Array]) -> Array:
-    """Make a batch, without a copy where it has one picture."""
+    """Stack pictures into a batch. A single picture is not copied."""
     return pictures[0][None] if len(pictures) == 1 else np.stack(pictures)

@@ -1,6 +1,6 @@
-"""What a method is: its options, its network, its training samples and its stage in an Estimator.
+"""The base classes of a method, which name its options, network, training samples and Estimator stage.
 
-Importing a method must not import PyTorch, which prediction from an ONNX file does without.
+Importing a method must not import PyTorch, because prediction from an ONNX file works without it.
 """
 
 import math
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from posekit.sampling.samples import Samples
 
 Role = Literal["finder", "refiner"]
+"""A finder is bottom-up and sees whole photos. A refiner is top-down and sees a crop of one person."""
 Pretrained = bool | Path
 """Whether to download the backbone's published weights, or a local file that holds them."""
 LARGEST_TRAINING_SIZE = 4096
@@ -32,13 +33,14 @@ LARGEST_TRAINING_SIZE = 4096
 
 @dataclass(frozen=True)
 class NoOptions:
-    pass
+    """Stands in for a group of options that a method doesn't have."""
 
 
 class Method:
-    """Subclass `BottomUpMethod` or `TopDownMethod`. The three option classes are frozen dataclasses.
+    """Everything that training, export and prediction need to know about one kind of model.
 
-    A stored model leaves out the options that did not exist yet, so a released default never changes.
+    Subclass `BottomUpMethod` or `TopDownMethod`. `Architecture`, `Loss` and `Decoding` are frozen dataclasses
+    of options. Never change a released default: a model stored before an option existed relies on it.
     """
 
     role: ClassVar[Role]
@@ -49,7 +51,7 @@ class Method:
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {"full": {}}
     """Named changes to the decoding, which need no training of their own."""
     takes_teacher: ClassVar[bool] = False
-    """Whether its network's `losses` take a teacher's first output as a third argument."""
+    """Whether it supports distillation: `losses` then takes a teacher's first output as a third argument."""
     size_multiple: ClassVar[int] = SIZE_MULTIPLE
 
     def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
@@ -59,6 +61,7 @@ class Method:
         return self.Stage(spec, runtime)
 
     def sample_class(self) -> "type[Samples]":
+        """Return the class that makes this method's training samples."""
         raise NotImplementedError
 
     def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: "Split | None") -> Size:
@@ -69,18 +72,22 @@ class Method:
         """Raise a PosekitError if the backbone, the architecture and the decoding don't go together."""
 
     def unused_options(self, spec: ModelSpec, taught: bool) -> set[str]:
-        """Name the options without effect on this model, such as "loss.iou". They make no other run."""
+        """Name the options that have no effect on this model, such as "loss.iou".
+
+        They are left out of a run's identity. `taught` says whether the run has a teacher.
+        """
         return set()
 
     def plugin_names(self, spec: ModelSpec) -> list[str]:
-        """Name the classes of a user's own that the architecture options refer to."""
+        """Name the plug-in classes that the architecture options refer to."""
         return []
 
     def prefers_openvino(self, spec: ModelSpec) -> bool:
-        """Say whether its float graph is so much quicker on OpenVINO as to repay the slower start."""
+        """Say whether the float model runs enough faster on OpenVINO to be worth its slower start-up."""
         return False
 
     def takes_any_size(self, spec: ModelSpec) -> bool:
+        """Say whether the network accepts inputs of other sizes than `spec.size`."""
         return self.role == "finder" and not spec.fixed_size
 
     def build_samples(
@@ -106,7 +113,10 @@ class BottomUpMethod(Method):
     """A method whose network sees whole photos."""
 
     role = "finder"
-    USUAL_SIZE, SMALLEST_SIZE, LARGEST_SIZE = 384, 160, 512
+    # size=auto gives the usual size without labels, and otherwise one between the smallest and the largest.
+    USUAL_SIZE = 384
+    SMALLEST_SIZE = 160
+    LARGEST_SIZE = 512
 
     def sample_class(self) -> "type[Samples]":
         from posekit.sampling.scenes import Scenes
@@ -114,7 +124,7 @@ class BottomUpMethod(Method):
         return Scenes
 
     def subject_pixels(self, architecture: Any) -> int:
-        """Say how long the median subject should be in the network's input."""
+        """Return how many input pixels the median subject's longer side should span, for size=auto."""
         return 160
 
     def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: "Split | None") -> Size:
@@ -127,10 +137,13 @@ class BottomUpMethod(Method):
         return self._checked_size((size, size) if isinstance(size, int) else size)
 
     def _side_for(self, split: "Split", architecture: Any) -> int:
-        lengths = box_sizes(split.boxes[split.posed]).max(axis=1)
+        """Choose the input size at which the split's median subject spans `subject_pixels`."""
+        subject_lengths = box_sizes(split.boxes[split.posed]).max(axis=1)
         photo_lengths = split.sizes[split.photo_of_person[split.posed]].max(axis=1)
-        wanted = self.subject_pixels(architecture) / max(np.median(lengths / photo_lengths), 1e-3)
-        return SIZE_MULTIPLE * round(min(max(wanted, self.SMALLEST_SIZE), self.LARGEST_SIZE) / SIZE_MULTIPLE)
+        share_of_photo = max(np.median(subject_lengths / photo_lengths), 1e-3)
+        side = self.subject_pixels(architecture) / share_of_photo
+        side = min(max(side, self.SMALLEST_SIZE), self.LARGEST_SIZE)
+        return SIZE_MULTIPLE * round(side / SIZE_MULTIPLE)
 
 
 class TopDownMethod(Method):
@@ -156,4 +169,7 @@ class TopDownMethod(Method):
         if split is not None:
             widths, heights = box_sizes(split.boxes[split.posed]).T
             upright = bool(np.median(widths / np.maximum(heights, 1)) < self.UPRIGHT)
-        return self._checked_size((32 * math.ceil(size * 0.75 / 32) if upright else size, size))
+        width = size
+        if upright:
+            width = 32 * math.ceil(size * 0.75 / 32)  # 3:4, rounded up to a backbone's coarsest stride
+        return self._checked_size((width, size))

@@ -1,4 +1,4 @@
-"""What training, export and inference need of a method's network."""
+"""The interface that training, export and inference expect of a method's network."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,10 @@ TRAINING_HEADS = "training_heads."
 
 
 class PoseNetwork(nn.Module):
-    """`forward` is the graph that is exported: uint8 (B, H, W, 3) in, float32 scored maps out.
+    """The base class of every method's network.
+
+    `forward` is what gets exported. It turns uint8 images (B, H, W, 3) into float32 maps that are ready to
+    decode, one for each of `output_names`.
 
     Pretrained layers live under `backbone`. Layers that only serve training live under
     `training_heads`, and are not exported.
@@ -28,21 +31,21 @@ class PoseNetwork(nn.Module):
         raise NotImplementedError
 
     def losses(self, batch: Sample[Tensor], options: Mapping[str, Any]) -> dict[str, Tensor]:
-        """The weighted terms, which add up to the loss.
+        """Return the weighted loss terms by name. Their sum is the total loss.
 
-        No shape depends on the labels' values and nothing waits for the device, so that a CUDA
-        graph can hold it.
+        No tensor's shape may depend on the labels' values, and nothing may synchronise with the device, so
+        that a CUDA graph can capture the training step.
         """
         raise NotImplementedError
 
     @property
     def parameter_count(self) -> int:
-        """Without the training heads."""
+        """The number of parameters, not counting the training heads."""
         weights = self.named_parameters()
         return sum(weight.numel() for name, weight in weights if not name.startswith(TRAINING_HEADS))
 
     def joint_rows(self) -> dict[str, list[str]]:
-        """For each parameter whose rows depend on the skeleton, a label for each row.
+        """Label the rows of each parameter that depends on the skeleton, by the parameter's name.
 
         Fine-tuning on another skeleton copies the rows whose labels match.
         """

@@ -1,4 +1,4 @@
-"""Fusing a backbone's coarse, meaningful features with its fine, precise ones."""
+"""A feature pyramid, which fuses a backbone's coarse and fine maps, and layers that both methods use."""
 
 from collections.abc import Sequence
 
@@ -6,25 +6,29 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 BRANCH_GAIN = 0.1
-"""A residual branch starts this weak. At 0 its layers would get no gradient in the first step."""
+"""The initial gain of a residual branch's last batch norm. At 0, the branch would start without gradients."""
 
 
 def conv_norm(
     inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, relu: bool = True
 ) -> nn.Sequential:
+    """Build a convolution with "same" padding, a batch norm and, optionally, a ReLU."""
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), *([nn.ReLU(inplace=True)] if relu else []))
+    layers = nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+    if relu:
+        layers.append(nn.ReLU(inplace=True))
+    return layers
 
 
 def branch_end(inputs: int, outputs: int) -> nn.Sequential:
-    """The last layer of a residual branch, which starts its block near the identity."""
+    """Build the last layer of a residual branch, initialised so that its block starts near the identity."""
     layer = conv_norm(inputs, outputs, relu=False)
     nn.init.constant_(layer.get_parameter("1.weight"), BRANCH_GAIN)
     return layer
 
 
 class Mixer(nn.Module):
-    """A residual block with a wide view at a small cost: depthwise, expand, project."""
+    """A cheap residual block with a wide receptive field: 5x5 depthwise, 1x1 expansion, 1x1 projection."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -39,7 +43,7 @@ class Mixer(nn.Module):
 
 
 class Pyramid(nn.Module):
-    """From a `Backbone`'s maps to one map at `stride`, with `widths[-1]` channels.
+    """Fuses a `Backbone`'s feature maps into one map at `stride`, with `widths[-1]` channels.
 
     `widths` and `depths` give each level's channels and Mixer blocks, coarsest first; a level's
     stride is half that of the one before. Each backbone map joins the level nearest its own stride.
@@ -56,7 +60,7 @@ class Pyramid(nn.Module):
         super().__init__()
         self.strides = [stride * 2**level for level in reversed(range(len(widths)))]
         self.map_strides = list(strides)
-        self.joins = [min(range(len(widths)), key=lambda at: abs(self.strides[at] - own)) for own in strides]
+        self.joins = [self._nearest_level(map_stride) for map_stride in strides]
         self.joins[-1] = 0  # the coarsest level needs an input even when the backbone has none so coarse
         self.laterals = nn.ModuleList(
             conv_norm(inputs, widths[level], relu=False)
@@ -70,25 +74,29 @@ class Pyramid(nn.Module):
             conv_norm(widths[level], widths[level + 1], relu=False) for level in range(len(widths) - 1)
         )
 
+    def _nearest_level(self, map_stride: int) -> int:
+        distances = [abs(stride - map_stride) for stride in self.strides]
+        return distances.index(min(distances))
+
     def forward(self, maps: Sequence[Tensor], height: int, width: int) -> Tensor:
-        """`height` and `width` are the picture's."""
-        arriving: list[list[Tensor]] = [[] for _ in self.strides]
-        for features, own, lateral, level in zip(
+        """Fuse the maps from coarse to fine. `height` and `width` are those of the input image."""
+        level_inputs: list[list[Tensor]] = [[] for _ in self.strides]
+        for features, map_stride, lateral, level in zip(
             maps, self.map_strides, self.laterals, self.joins, strict=True
         ):
             stride = self.strides[level]
-            arriving[level].append(regrid(lateral(features), own, stride, height, width))
+            level_inputs[level].append(regrid(lateral(features), map_stride, stride, height, width))
         for level, blocks in enumerate(self.levels):
-            fused = blocks(sum(arriving[level][1:], arriving[level][0]))
+            first, *others = level_inputs[level]
+            fused = blocks(sum(others, start=first))
             if level < len(self.narrow):
-                arriving[level + 1].append(
-                    functional.interpolate(self.narrow[level](fused), scale_factor=2.0)
-                )
+                upsampled = functional.interpolate(self.narrow[level](fused), scale_factor=2.0)
+                level_inputs[level + 1].append(upsampled)
         return fused
 
 
-def regrid(features: Tensor, own: int, stride: int, height: int, width: int) -> Tensor:
-    """Resample a map of stride `own` to `stride`, for a picture of this height and width."""
-    if own == stride:
+def regrid(features: Tensor, map_stride: int, stride: int, height: int, width: int) -> Tensor:
+    """Resample a feature map from `map_stride` to `stride`, for an input image of this height and width."""
+    if map_stride == stride:
         return features
     return functional.interpolate(features, (height // stride, width // stride), mode="bilinear")

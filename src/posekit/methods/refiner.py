@@ -1,4 +1,4 @@
-"""The top-down stage of an Estimator: from pictures and their people's boxes to poses."""
+"""The top-down stage of an Estimator, which estimates one pose for each given box."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,24 +26,25 @@ class RefinerDecoding:
     """The decoding options that every refiner has."""
 
     margin: Positive = 1.25
-    """A box is grown by this before it is fitted into the crop."""
+    """A box is enlarged by this factor before it is fitted into the crop."""
     flip_test: bool = False
     """Average with the mirrored crop's heatmaps, at twice the cost."""
     joint_threshold: Share = 0.2
     """A pose's score averages only its joints of at least this confidence."""
     oks_nms: Share | None = 0.9
-    """Of two poses more alike than this, the worse is dropped. None keeps every box's pose, in order."""
+    """OKS-NMS drops the worse of two poses whose OKS exceeds this. None keeps every box's pose, in order."""
 
 
 class Refiner:
-    """Crops each person and runs a network that gives a heatmap for each joint. A subclass adds `decode`."""
+    """Crops each person and runs a network that gives a heatmap per joint. A subclass implements `decode`."""
 
     title = "refiner"
-    """What a score's protocol calls it."""
+    """The stage's name in messages and in the description of an evaluation protocol."""
     Decoding: type[Any] = RefinerDecoding
 
     def __init__(self, spec: ModelSpec, runtime: Runtime) -> None:
-        self.spec, self.runtime = spec, runtime
+        self.spec = spec
+        self.runtime = runtime
         self.options = self.Decoding(**spec.decoding)
 
     def decode(self, heatmaps: Array) -> tuple[Array, Array]:
@@ -51,47 +52,60 @@ class Refiner:
         raise NotImplementedError
 
     def tensor_decoder(self) -> "nn.Module | None":
-        """Give `decode` as a module on tensors, for a GPU and for --poses."""
+        """Return a torch module that does what `decode` does, or None if there is none.
+
+        It stands in for `decode` on a GPU and in a file exported with --poses.
+        """
         return None
 
     def with_spec(self, **changes: Any) -> Self:
-        """Give the same network with another `decoding`."""
+        """Return a stage that runs the same network with another `decoding`."""
         return type(self)(replace(self.spec, **changes), self.runtime)
 
     @property
     def flips(self) -> bool:
+        """Whether the flip test is used: it is switched on, and the skeleton's flip pairs are known."""
         return self.options.flip_test and self.spec.skeleton.can_mirror
 
     def conditions(self, boxes: str) -> list[str]:
-        """Describe, for a score's protocol, how it looks at `boxes` such as "boxes from the labels"."""
+        """Describe this stage's settings for an evaluation protocol. `boxes` says where they came from."""
         width, height = self.spec.size
         return [f"{self.title} at {width}x{height} px on {boxes}"]
 
     def __call__(self, images: Sequence[Pixels], boxes: Sequence[Array]) -> list[Poses]:
-        """`boxes` give each image's people, (N, 5) as x1, y1, x2, y2, score."""
-        boxes = [np.asarray(own, dtype=np.float64).reshape(len(own), 5) for own in boxes]
-        pictures = [picture for picture, own in enumerate(boxes) for _ in own]
-        xy, confidence = self._locate(
-            images, pictures, [self.crop_matrix(box[:4]) for own in boxes for box in own]
-        )
+        """Estimate each image's poses from its boxes, which are (N, 5) as x1, y1, x2, y2, score."""
+        boxes = [np.asarray(rows, dtype=np.float64).reshape(len(rows), 5) for rows in boxes]
+        pictures = []
+        matrices = []
+        for picture, picture_boxes in enumerate(boxes):
+            for box in picture_boxes:
+                pictures.append(picture)
+                matrices.append(self.crop_matrix(box[:4]))
+        xy, confidence = self._locate(images, pictures, matrices)
         quality = mean_confidence(confidence, self.options.joint_threshold)
-        poses, start = [], 0
-        for own in boxes:
-            rows = slice(start, start + len(own))
-            score = own[:, 4] * quality[rows]
-            poses.append(Poses(self.spec.skeleton, xy[rows], confidence[rows], score, own[:, :4]))
+        poses = []
+        start = 0
+        for picture_boxes in boxes:
+            rows = slice(start, start + len(picture_boxes))
+            score = picture_boxes[:, 4] * quality[rows]
+            poses.append(Poses(self.spec.skeleton, xy[rows], confidence[rows], score, picture_boxes[:, :4]))
             start = rows.stop
-        limit = self.options.oks_nms
-        return poses if limit is None else [suppress_duplicates(found, limit) for found in poses]
+        if self.options.oks_nms is None:
+            return poses
+        return [suppress_duplicates(found, self.options.oks_nms) for found in poses]
 
     def crop_matrix(self, box: Array) -> Array:
+        """Return the 2x3 matrix that maps the image's pixels to those of this box's crop."""
         size = self.spec.size
         return crop_matrix(box_centres(box), zoom_to_fit(box, size, self.options.margin), size)
 
     def _locate(
         self, images: Sequence[Pixels], pictures: list[int], matrices: list[Array]
     ) -> tuple[Array, Array]:
-        """Find the joints in each crop, which has the index of its picture and a matrix."""
+        """Return each crop's keypoints in its image's pixels (N, K, 2), and their confidences (N, K).
+
+        Each crop has the index of its image in `pictures`, and a matrix.
+        """
         if pictures and works_on_device(self.runtime) and self.tensor_decoder() is not None:
             from posekit.methods.on_device import locate
 
@@ -99,7 +113,8 @@ class Refiner:
         else:
             views = [(images[picture], matrix) for picture, matrix in zip(pictures, matrices, strict=True)]
             joints = len(self.spec.skeleton)
-            xy, confidence = np.empty((len(views), joints, 2)), np.empty((len(views), joints))
+            xy = np.empty((len(views), joints, 2))
+            confidence = np.empty((len(views), joints))
             for start in range(0, len(views), self.runtime.batch_size):
                 batch = slice(start, start + self.runtime.batch_size)
                 xy[batch], confidence[batch] = self.decode(self.heatmaps(views[batch]))
@@ -108,6 +123,7 @@ class Refiner:
         return xy, confidence
 
     def heatmaps(self, views: Sequence[tuple[Pixels, Array]]) -> Array:
+        """Crop each (image, matrix) pair and return the heatmaps (N, K, H, W), after any flip test."""
         crops = [warp(image, matrix, self.spec.size) for image, matrix in views]
         if not self.flips:
             return self.runtime(stacked(crops))[0]
@@ -121,7 +137,7 @@ class Refiner:
 
 
 def mean_confidence(confidence: Array, threshold: float) -> Array:
-    """Average each pose's joints that reach `threshold`, or all of them where none does."""
+    """Average each pose's joint confidences that reach `threshold`, or all of them where none does."""
     counted = confidence >= threshold
     counted |= ~counted.any(axis=-1, keepdims=True)
     return (confidence * counted).sum(axis=-1) / counted.sum(axis=-1)

@@ -1,4 +1,4 @@
-"""From the name of a method, in a config or a model file, to the method."""
+"""Looks up a method by the name that a config or a model file gives it."""
 
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,8 @@ def method_named(name: str) -> Method:
             f"Unknown method {name!r}. Choose one of {', '.join(BUILT_IN)}, "
             "or name a class of your own, as in my_package.MyMethod."
         )
-    return import_subclass(name, Method, "method")()
+    method_class = import_subclass(name, Method, "method")
+    return method_class()
 
 
 def build_network(spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
@@ -31,6 +32,6 @@ def build_network(spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwo
 
 
 def plugin_names(spec: ModelSpec) -> list[str]:
-    """Name every class of a user's own that the model is made of."""
+    """Name every plug-in class that the model needs."""
     named = [str(name) for name in (spec.backbone, spec.method) if names_class(name)]
     return [*method_named(spec.method).plugin_names(spec), *named]

@@ -1,4 +1,4 @@
-"""What runs a model's graph."""
+"""The interface of a runtime, which runs a network with PyTorch, ONNX Runtime or OpenVINO."""
 
 from typing import Any, Protocol
 
@@ -6,14 +6,17 @@ from posekit.core.arrays import Array, Pixels
 
 
 class Runtime(Protocol):
-    """A runtime may be called from several threads at once, and pickles."""
+    """Runs a network on batches of images. It must be picklable, and callable from several threads."""
 
     name: str
     batch_size: int
     """The most pictures that are worth running at once."""
 
     def __call__(self, images: Array) -> list[Array]:
-        """Turn uint8 (B, H, W, 3) into the graph's float32 outputs, valid until this thread's next call."""
+        """Run the network on uint8 images (B, H, W, 3), and return its float32 outputs.
+
+        The same thread's next call may overwrite them.
+        """
         ...
 
 
@@ -23,6 +26,6 @@ def works_on_device(runtime: Runtime) -> bool:
 
 
 class Pictures(list[Pixels]):
-    """A batch of pictures that remembers its copy on a GPU, for the next stage."""
+    """A list of pictures that caches their copy on a GPU, so that the next stage need not upload them."""
 
     uploaded: Any = None

@@ -13,23 +13,30 @@ from posekit.methods.pyramid import branch_end, conv_norm
 
 
 def spatial_gate(channels: int) -> nn.Sequential:
-    """Eq. 5."""
+    """Build spatial attention, which gives each position a weight from 0 to 1 (Eq. 5)."""
     return nn.Sequential(nn.Conv2d(channels, 1, 1), nn.Sigmoid())
 
 
 def channel_gate(channels: int) -> nn.Sequential:
-    """Eq. 7 and 8. It has no batch norm, which a pooled vector would break at batch size 1."""
-    first, second = nn.Conv2d(channels, channels, 1), nn.Conv2d(channels, channels, 1)
+    """Build channel attention, which gives each channel a weight from 0 to 1 (Eq. 7 and 8).
+
+    It has no batch norm, which would fail on a pooled vector at batch size 1.
+    """
+    first = nn.Conv2d(channels, channels, 1)
+    second = nn.Conv2d(channels, channels, 1)
     return nn.Sequential(nn.AdaptiveAvgPool2d(1), first, nn.ReLU(), second, nn.Sigmoid())
 
 
 def add_shuffled(features: Tensor) -> Tensor:
-    """Eq. 4, with a step block's slices as the groups."""
+    """Add a channel shuffle of the features to them (Eq. 4). Its groups are a step block's slices."""
     return features + features.unflatten(1, (SLICES, -1)).transpose(1, 2).flatten(1, 2)
 
 
 class Sam(nn.Module):
-    """SAM-B shuffles first; SAM-A, between the two gates."""
+    """The shuffled attention mechanism: a channel shuffle, spatial attention and channel attention.
+
+    SAM-B shuffles first. SAM-A shuffles between the two kinds of attention.
+    """
 
     def __init__(self, channels: int, shuffle_first: bool = True) -> None:
         super().__init__()
@@ -47,7 +54,7 @@ class Sam(nn.Module):
 
 
 class Prm(nn.Module):
-    """RSN's pose refine machine."""
+    """The pose refine machine (PRM), which is the attention module of the Residual Steps Network (RSN)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -92,14 +99,17 @@ ATTENTIONS: dict[str, Callable[..., nn.Module]] = {
 
 
 def build_attention(name: str, channels: int, options: Mapping[str, Any] | None = None) -> nn.Module:
+    """Build one of `ATTENTIONS`, or a plug-in class given by its dotted name."""
     if name not in ATTENTIONS and "." not in str(name):
         raise PosekitError(
             f"Unknown attention {name!r}. Choose one of {', '.join(ATTENTIONS)}, "
             "or name a class of your own, as in my_package.module.MyAttention."
         )
-    attention = ATTENTIONS.get(name) or import_subclass(name, nn.Module, "attention")
+    attention = ATTENTIONS[name] if name in ATTENTIONS else import_subclass(name, nn.Module, "attention")
+    if options is None:
+        options = {}
     try:
-        return attention(channels, **options or {})
+        return attention(channels, **options)
     except TypeError as error:
         raise PosekitError(
             f"The attention {name} must take the channel count and its attention_options: {error}"

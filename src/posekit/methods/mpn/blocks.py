@@ -13,7 +13,11 @@ def upsample(features: Tensor) -> Tensor:
 
 
 class StepBlock(nn.Module):
-    """The branch of RSN's step block: slice i passes i convolutions, fed also by the slice before."""
+    """The residual branch of a step block, from the Residual Steps Network (RSN).
+
+    It cuts the channels into slices. Slice i, counted from 1, passes through a row of i 3x3 convolutions,
+    and each convolution also receives the output of the one above it, in the previous row.
+    """
 
     def __init__(self, channels: int, stride: int = 1) -> None:
         super().__init__()
@@ -25,14 +29,19 @@ class StepBlock(nn.Module):
         self.merge = branch_end(channels, channels)
 
     def forward(self, features: Tensor, upsampled: bool = False) -> Tensor:
-        """`upsampled` gives the result for `upsample(features)`, with a quarter of the first layer's work."""
+        """Run the branch on `features`, or on `upsample(features)` if `upsampled` is set.
+
+        Upsampling after the first 1x1 layer gives the same result for a quarter of that layer's work.
+        """
         ends = []
         above: list[Tensor] = []
         for row, piece in zip(self.rows, self.spread(features).chunk(SLICES, dim=1), strict=True):
             piece = upsample(piece) if upsampled else piece
             outputs = []
             for step, convolution in enumerate(row.children()):
-                piece = convolution(piece + above[step] if step < len(above) else piece)
+                if step < len(above):
+                    piece = piece + above[step]
+                piece = convolution(piece)
                 outputs.append(piece)
             ends.append(piece)
             above = outputs
@@ -40,7 +49,10 @@ class StepBlock(nn.Module):
 
 
 class Mpb(nn.Module):
-    """A step block at half the resolution, one at the full, and the sum of the two (Eq. 1)."""
+    """A multistage polymerization block, which adds up the outputs of two step blocks (Eq. 1).
+
+    The first runs at half the resolution, and the second at the full resolution.
+    """
 
     def __init__(self, channels: int, residual: bool) -> None:
         super().__init__()
@@ -49,7 +61,7 @@ class Mpb(nn.Module):
         self.fine = StepBlock(channels)
 
     def forward(self, features: Tensor, link: Tensor | None = None) -> Tensor:
-        """`link` replaces the first block's output in the sum."""
+        """Run the block. With skip connections, `link` replaces the first step block's output in the sum."""
         if self.residual:
             first = upsample(self.coarse(features).relu())
             entering = features + first

@@ -1,4 +1,4 @@
-"""From MPN's heatmaps to joints in the crop's pixels."""
+"""Decodes MPN's heatmaps into keypoints in the crop's pixels."""
 
 from posekit.core.arrays import Array
 from posekit.methods.heatmaps import cells_to_pixels, locate_peaks

@@ -15,23 +15,29 @@ from posekit.methods.mpn.targets import Targets
 def heatmap_losses(
     final: Tensor, blocks: Sequence[Tensor], targets: Targets, options: MpnLoss, logits: bool
 ) -> dict[str, Tensor]:
-    """`final` and `blocks` are the heads' raw outputs."""
+    """Return the loss of the last head, and the weighted mean loss of the MPBs' own heads.
+
+    `final` and each of `blocks` are a head's output before any sigmoid, (B, K, H, W).
+    """
     if options.kind == "cross_entropy" and not logits:
         raise PosekitError("Cross-entropy needs logits. Set model.architecture.logits=true.")
     cross_entropy = logits and options.kind != "squared"
     maps = targets.maps
-    # Per unit of a Gaussian's area, so that the loss is of order 1 whatever the crop's size.
+    # Dividing by a Gaussian's area keeps the loss of order 1 whatever the crop's size.
     weights = targets.weights / (2 * math.pi * options.sigma**2)
-    # Less the targets' own entropy, so that a perfect answer costs 0.
-    floor = -(torch.xlogy(maps, maps) + torch.xlogy(1 - maps, 1 - maps)).sum((2, 3)) if cross_entropy else 0.0
+    # The targets' own entropy is subtracted from the cross-entropy, so that a perfect answer costs 0.
+    lowest_loss: Tensor | float = 0.0
+    if cross_entropy:
+        lowest_loss = -(torch.xlogy(maps, maps) + torch.xlogy(1 - maps, 1 - maps)).sum((2, 3))
 
-    def error(raw: Tensor) -> Tensor:
-        raw = raw.float()
+    def head_loss(output: Tensor) -> Tensor:
+        output = output.float()
         if cross_entropy:
-            cells = functional.binary_cross_entropy_with_logits(raw, maps, reduction="none")
+            cell_losses = functional.binary_cross_entropy_with_logits(output, maps, reduction="none")
         else:
-            cells = ((raw.sigmoid() if logits else raw) - maps) ** 2
-        return ((cells.sum((2, 3)) - floor) * weights).mean()
+            predicted = output.sigmoid() if logits else output
+            cell_losses = (predicted - maps) ** 2
+        return ((cell_losses.sum((2, 3)) - lowest_loss) * weights).mean()
 
-    per_block = torch.stack([error(raw) for raw in blocks])
-    return {"heat_maps": error(final), "blocks": options.block_weight * per_block.mean()}
+    per_block = torch.stack([head_loss(output) for output in blocks])
+    return {"heat_maps": head_loss(final), "blocks": options.block_weight * per_block.mean()}

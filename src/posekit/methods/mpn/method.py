@@ -1,4 +1,4 @@
-"""MPN as a method, and its stage in an Estimator."""
+"""MPN's `Method`, and its stage in an Estimator."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -21,8 +21,11 @@ class MpnRefiner(Refiner):
     Decoding = MpnDecoding
 
     def tensor_decoder(self) -> "nn.Module | None":
-        own_ways = (type(self).decode, type(self).crop_matrix) != (MpnRefiner.decode, Refiner.crop_matrix)
-        return None if own_ways else self._tensor_decoder
+        # The tensor path would bypass a subclass's own decoding or cropping.
+        stage = type(self)
+        if stage.decode is not MpnRefiner.decode or stage.crop_matrix is not Refiner.crop_matrix:
+            return None
+        return self._tensor_decoder
 
     @cached_property
     def _tensor_decoder(self) -> "nn.Module":
@@ -35,7 +38,10 @@ class MpnRefiner(Refiner):
 
 
 class Mpn(TopDownMethod):
-    Architecture, Loss, Decoding, Stage = MpnArchitecture, MpnLoss, MpnDecoding, MpnRefiner
+    Architecture = MpnArchitecture
+    Loss = MpnLoss
+    Decoding = MpnDecoding
+    Stage = MpnRefiner
     takes_teacher = True
 
     def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
@@ -44,7 +50,7 @@ class Mpn(TopDownMethod):
         return MpnNetwork(spec, pretrained)
 
     def unused_options(self, spec: ModelSpec, taught: bool) -> set[str]:
-        # A teacher fills in the joints without a label, so that none is absent.
+        # A teacher supplies the targets of unlabelled joints, so with one, no joint is treated as absent.
         unused = {"loss.absent_weight" if taught else "loss.teacher_weight"}
         if spec.backbone is None:
             unused |= {

@@ -24,11 +24,11 @@ from posekit.sampling.sample import Sample
 
 PYRAMID_STRIDE = 8
 PRIOR = 0.008
-"""The mean of a target map, of sigma 2 on 64x48 cells. Logits start there."""
+"""The mean value of a 64x48 target heatmap with sigma 2. A head that gives logits starts by predicting it."""
 
 
 class Head(nn.Module):
-    """Two convolutions, with an upsample between them where the features are coarser than the maps."""
+    """Predicts heatmaps with two convolutions, upsampling between them if the features are coarser."""
 
     def __init__(self, options: MpnArchitecture, stride: int, joints: int) -> None:
         super().__init__()
@@ -36,8 +36,8 @@ class Head(nn.Module):
         self.narrow = conv_norm(options.width, options.head_width)
         self.predict = nn.Conv2d(options.head_width, joints, 3, padding=1)
         nn.init.normal_(self.predict.weight, std=0.01 if options.logits else 0.001)
-        start = math.log(PRIOR / (1 - PRIOR)) if options.logits else 0.0
-        nn.init.constant_(self.predict.get_parameter("bias"), start)
+        initial_bias = math.log(PRIOR / (1 - PRIOR)) if options.logits else 0.0
+        nn.init.constant_(self.predict.get_parameter("bias"), initial_bias)
 
     def forward(self, features: Tensor) -> Tensor:
         features = self.narrow(features)
@@ -47,7 +47,10 @@ class Head(nn.Module):
 
 
 class MpnNetwork(PoseNetwork):
-    """Without a backbone, the paper's network. With one, the backbone and a pyramid replace the stem."""
+    """Predicts a heatmap for each joint, (B, K, H / 4, W / 4), from crops of one person each.
+
+    Without a backbone this is the paper's network. With one, the backbone and a pyramid replace the stem.
+    """
 
     output_names = ("heat_maps",)
 
@@ -75,14 +78,15 @@ class MpnNetwork(PoseNetwork):
         self.training_heads = nn.ModuleList(Head(options, stride, joints) for _ in self.blocks)
 
     def _build_pyramid(self) -> Pyramid:
-        channels, strides = self.backbone.channels, self.backbone.strides
-        reaches_32 = strides[-1] >= 32 and all(side % 32 == 0 for side in self.spec.size)
-        first = 0 if reaches_32 else 1
-        widths, depths = [*self.options.pyramid_widths, self.options.width], [*self.options.pyramid_depths]
-        return Pyramid(channels, strides, PYRAMID_STRIDE, widths[first:], depths[first:])
+        widths = [*self.options.pyramid_widths, self.options.width]
+        depths = list(self.options.pyramid_depths)
+        has_stride_32 = self.backbone.strides[-1] >= 32 and all(side % 32 == 0 for side in self.spec.size)
+        if not has_stride_32:
+            del widths[0], depths[0]
+        return Pyramid(self.backbone.channels, self.backbone.strides, PYRAMID_STRIDE, widths, depths)
 
     def _stages(self, images: Tensor) -> Iterator[Tensor]:
-        """Each MPB's output in turn."""
+        """Yield each MPB's output in turn."""
         if self.spec.backbone is None:
             features = self.stem(images)
         else:
@@ -101,7 +105,10 @@ class MpnNetwork(PoseNetwork):
     def losses(
         self, batch: Sample[Tensor], options: Mapping[str, Any], teacher_maps: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """`teacher_maps` are another MPN's output for the same crops and skeleton, at any resolution."""
+        """Return the weighted loss terms.
+
+        `teacher_maps` are a teacher's heatmaps for the same crops and skeleton, at any resolution.
+        """
         settings = MpnLoss(**options)
         stages = list(self._stages(batch.image))
         final = self.head(self.attention(stages[-1]))

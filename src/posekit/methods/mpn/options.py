@@ -16,7 +16,7 @@ class MpnArchitecture:
     """The number of MPBs. The paper has 8 to 32."""
     width: Annotated[int, Limits(gt=0, multiple_of=SLICES)] = 104
     connection: Literal["cascade", "skip"] = "cascade"
-    """With "skip", an MPB's inter-level link comes from the stem instead of its first block."""
+    """What an MPB adds to its second block's output: its first block's (cascade) or the stem's (skip)."""
     attention: str = "sam_b"
     """none, sam_a, sam_b, prm, scarb, or the dotted name of a class that takes the channel count."""
     attention_options: dict[str, Any] = field(default_factory=dict)
@@ -26,6 +26,7 @@ class MpnArchitecture:
     logits: bool = True
     """The heads give logits, and the graph ends in a sigmoid. The paper's heads are linear."""
     head_width: PositiveCount = 64
+    """The channels between a head's two convolutions."""
     relu_backbone: bool = False
     """With a backbone: give it batch norms and ReLUs in place of its own, which is far quicker in int8."""
     pyramid_widths: tuple[PositiveCount, PositiveCount] = (160, 128)
@@ -37,15 +38,15 @@ class MpnArchitecture:
 @dataclass(frozen=True)
 class MpnLoss:
     kind: Literal["squared", "cross_entropy"] | None = None
-    """The paper's is "squared". None takes cross-entropy where the heads give logits."""
+    """None chooses cross-entropy if the heads give logits, and otherwise the paper's squared error."""
     sigma: Positive = 2.0
-    """The width of the target Gaussians, in heatmap cells."""
+    """The standard deviation of the target Gaussians, in heatmap cells."""
     block_weight: NonNegative = 1.0
     """The weight of the MPBs' own heads' mean loss (Eq. 3), against 1 for the last head (Eq. 10)."""
     absent_weight: NonNegative = 0.2
-    """How strongly a joint that is unlabelled or out of view learns an empty heatmap. The paper has 0."""
+    """The loss weight of an unlabelled or out-of-view joint, whose target is empty. The paper has 0."""
     teacher_weight: Share = 0.5
-    """A teacher's share in the target of a labelled joint."""
+    """The share of a teacher's heatmap in the target of a labelled joint."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class MpnDecoding(RefinerDecoding):
     blur: PositiveCount = 5
     """The Gaussian filter's width in cells; 1 is none. The paper's protocol has 5 on COCO, 9 on MPII."""
     subpixel: Literal["dark", "quarter"] = "dark"
-    """The paper's is "quarter"."""
+    """How a peak is refined: by DARK, or by the paper's quarter-cell shift towards the second highest."""
 
     def __post_init__(self) -> None:
         if self.blur % 2 == 0:

@@ -1,4 +1,4 @@
-"""The decoder of `decode.py` on tensors."""
+"""MPN's heatmap decoding in torch, for a GPU and for exported graphs."""
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +9,16 @@ from posekit.methods.mpn.options import MpnDecoding
 
 
 class TensorHeatmapDecoder(nn.Module):
+    """Does on tensors what `decode.py` and `heatmaps.py` do in NumPy. The latter explains each step."""
+
     across: Tensor
+    """The blur along x, as a matrix."""
     down: Tensor
+    """The blur along y, as a matrix."""
     near: Tensor
+    """The offsets of the 3x3 cells around a cell, in a flattened heatmap."""
     last_inner: Tensor
+    """The x and y of the last cell that has neighbours on all sides."""
 
     def __init__(self, crop: Size, options: MpnDecoding) -> None:
         super().__init__()
@@ -33,12 +39,14 @@ class TensorHeatmapDecoder(nn.Module):
         return (cells + 0.5) * HEATMAP_STRIDE - 0.5, confidence
 
     def _cells(self, index: Tensor) -> Tensor:
+        """Convert indices into a flattened heatmap (N, K, 1) to x and y, (N, K, 2)."""
         rows = torch.div(index, self.width, rounding_mode="trunc")
         return torch.cat([index - rows * self.width, rows], dim=2).float()
 
     def _quarter(self, maps: Tensor, best: Tensor) -> Tensor:
         peaks = self._cells(best)
-        towards = self._cells(maps.scatter(2, best, -1e30).argmax(2, keepdim=True)) - peaks
+        second_best = maps.scatter(2, best, -1e30).argmax(2, keepdim=True)
+        towards = self._cells(second_best) - peaks
         return peaks + 0.25 * towards / (towards * towards).sum(2, keepdim=True).sqrt().clamp(min=1)
 
     def _dark(self, maps: Tensor, peaks: Tensor) -> Tensor:
@@ -47,10 +55,13 @@ class TensorHeatmapDecoder(nn.Module):
         up_left, up, up_right, left, middle, right, down_left, down, down_right = (
             maps.gather(2, index).clamp(min=1e-10).log().split(1, dim=2)
         )
-        dx, dy = (right - left) / 2, (down - up) / 2
-        dxx, dyy = right - 2 * middle + left, down - 2 * middle + up
+        dx = (right - left) / 2
+        dy = (down - up) / 2
+        dxx = right - 2 * middle + left
+        dyy = down - 2 * middle + up
         dxy = (down_right - down_left - up_right + up_left) / 4
         determinant = dxx * dyy - dxy * dxy
         step = torch.cat([dxy * dy - dyy * dx, dxy * dx - dxx * dy], dim=2) / determinant.clamp(min=1e-12)
-        tops = torch.minimum(torch.maximum(centres + step, peaks - 1), peaks + 1)
-        return torch.where((dxx < 0) & (determinant > 1e-12), tops, peaks)
+        maxima = torch.minimum(torch.maximum(centres + step, peaks - 1), peaks + 1)
+        has_maximum = (dxx < 0) & (determinant > 1e-12)
+        return torch.where(has_maximum, maxima, peaks)

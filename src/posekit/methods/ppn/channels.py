@@ -1,4 +1,4 @@
-"""What each channel of the network's last layer means. NumPy and torch both go by this."""
+"""The layout of the channels of the network's last layer, which the losses and the decoders share."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,27 @@ from posekit.methods.ppn.options import PpnArchitecture
 from posekit.methods.ppn.parts import PERSON, Parts
 
 SIZE_UNIT = 384
-"""Window links: the length of 1 in a box's size. The paper's is its input; a constant suits any input."""
+"""With window links, box sizes are predicted in units of this many pixels.
+
+The paper's unit is its input size. A constant lets one model run at any input size.
+"""
 PERSON_UNIT = 96
-"""Vector links: the side of a person's box whose logarithm is 0."""
+"""With vector links, a side of a person's box is predicted as log(pixels / PERSON_UNIT)."""
+LOG_SIZE_LIMIT = 4
+"""That logarithm is clamped to plus or minus this before use, which keeps the box's size finite."""
 
 
 @dataclass(frozen=True)
 class Channels:
     fields: dict[str, slice]
+    """The channels of each field, which is one predicted quantity, such as "response" or "offset"."""
     labels: list[str]
-    """A name for each channel, by which fine-tuning carries joints over."""
+    """A name for each channel. Fine-tuning on another skeleton keeps the weights of matching names."""
 
 
 def channels_of(parts: Parts, architecture: PpnArchitecture) -> Channels:
+    """Lay out the output channels. A field with an x and a y holds all the x's, then all the y's."""
+
     def along_axes(names: tuple[str, ...]) -> list[str]:
         return [f"{axis} {name}" for axis in "xy" for name in names]
 

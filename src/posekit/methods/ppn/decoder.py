@@ -1,4 +1,4 @@
-"""What PPN's two decoders share."""
+"""The base class of PPN's two decoders, for window links (`parse.py`) and vector links (`snap.py`)."""
 
 from posekit.core.arrays import Array
 from posekit.core.poses import Poses
@@ -18,7 +18,10 @@ class Decoder:
         self.channels = channels_of(self.parts, self.architecture)
 
     def __call__(self, scores: Array, fields: Array, threshold: float) -> Poses:
-        """One picture's graph outputs to the people who score `threshold` or more, best first."""
+        """Decode one picture's outputs into the poses that score `threshold` or more, best first.
+
+        `scores` is (T, H, W) and `fields` is (C, H, W).
+        """
         raise NotImplementedError
 
     def propose(self, scores: Array) -> Proposals:

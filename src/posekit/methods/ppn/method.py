@@ -1,4 +1,4 @@
-"""PPN as a method, and its stage in an Estimator."""
+"""PPN's `Method`, and its stage in an Estimator."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from posekit.methods.network import PoseNetwork
 
+# The options that have an effect with only one kind of link.
 _WINDOW_OPTIONS = {"architecture.reach", "loss.iou", "decoding.limb_threshold", "decoding.nms_iou"}
 _VECTOR_OPTIONS = {
     "loss.person",
@@ -47,6 +48,7 @@ class PpnFinder(Finder):
         return self.decoder(scores, fields, threshold)
 
     def tensor_decoder(self, threshold: float) -> "nn.Module | None":
+        # Only vector links have a tensor decoder, and it would bypass a subclass's own `decode`.
         if not isinstance(self.decoder, VectorDecoder) or type(self).decode is not PpnFinder.decode:
             return None
         from posekit.methods.ppn.tensor_snap import TensorVectorDecoder
@@ -67,7 +69,10 @@ class PpnFinder(Finder):
 
 
 class Ppn(BottomUpMethod):
-    Architecture, Loss, Decoding, Stage = PpnArchitecture, PpnLoss, PpnDecoding, PpnFinder
+    Architecture = PpnArchitecture
+    Loss = PpnLoss
+    Decoding = PpnDecoding
+    Stage = PpnFinder
     ablations: ClassVar[dict[str, dict[str, Any]]] = ABLATIONS
 
     def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
@@ -76,13 +81,14 @@ class Ppn(BottomUpMethod):
         return PpnNetwork(spec, pretrained)
 
     def subject_pixels(self, architecture: PpnArchitecture) -> int:
-        return {8: 144, 16: 160, 32: 176}[architecture.stride]
+        pixels_by_stride = {8: 144, 16: 160, 32: 176}  # a coarser grid needs larger subjects
+        return pixels_by_stride[architecture.stride]
 
     def check(self, spec: ModelSpec) -> None:
         if spec.backbone is None:
             raise PosekitError("A PPN needs a backbone=, such as resnet18.")
         if PpnArchitecture(**spec.architecture).links == "vector":
-            VectorDecoder(spec)  # refuses the ablations of the paper's parse
+            VectorDecoder(spec)  # raises if the decoding asks for an ablation of window links
 
     def unused_options(self, spec: ModelSpec, taught: bool) -> set[str]:
         architecture = PpnArchitecture(**spec.architecture)

@@ -19,16 +19,18 @@ from posekit.methods.ppn.targets import TrueBoxes
 from posekit.methods.pyramid import Pyramid, conv_norm, regrid
 from posekit.sampling.sample import Sample
 
-RARE = -4.0
-"""The logit with which a score starts, since nearly every cell is background."""
+INITIAL_RESPONSE_LOGIT = -4.0
+"""Responses start low, since nearly every cell is background."""
+INITIAL_SIZE_ROOT = 0.3
+"""With window links, the square root of a box's side starts at this, in units of SIZE_UNIT."""
 
 
 class PaperNeck(nn.Module):
-    """The paper's added 3x3 layers. Only the first has batch norm."""
+    """The 3x3 convolutions that the paper adds after the backbone. Only the first has batch norm."""
 
-    def __init__(self, channels: int, own_stride: int, stride: int, widths: Sequence[int]) -> None:
+    def __init__(self, channels: int, map_stride: int, stride: int, widths: Sequence[int]) -> None:
         super().__init__()
-        self.strides = (own_stride, stride)
+        self.strides = (map_stride, stride)
         self.layers = nn.Sequential(conv_norm(channels, widths[0], 3, relu=False), nn.LeakyReLU(0.1))
         for layer in range(1, len(widths)):
             self.layers.extend([nn.Conv2d(widths[layer - 1], widths[layer], 3, padding=1), nn.LeakyReLU(0.1)])
@@ -38,10 +40,11 @@ class PaperNeck(nn.Module):
 
 
 class PpnNetwork(PoseNetwork):
-    """Gives `scores` (B, T, H, W) and `fields` (B, C, H, W), whose channels `channels.py` names.
+    """Predicts `scores` (B, T, H, W) and `fields` (B, C, H, W), whose channels `channels.py` lays out.
 
-    With window links a score is Eq. 5, and the fields' probabilities lie in [0, 1]. With vector
-    links only a score's local maxima are kept, and the fields are as the last layer gave them.
+    With window links, a score is the response times the predicted IoU (Eq. 5), and the probabilities in
+    `fields` lie in [0, 1]. With vector links, scores are 0 except at local maxima, and `fields` is the last
+    layer's raw output.
     """
 
     output_names = ("scores", "fields")
@@ -66,23 +69,23 @@ class PpnNetwork(PoseNetwork):
             self.widen = conv_norm(width, 2 * width)
             width *= 2
         self.head = nn.Conv2d(width, len(self.channels.labels), 1)
-        self._start_head()
+        self._initialise_head()
         self.true_boxes = TrueBoxes(parts, options.stride)
         self.register_buffer("parents", torch.tensor(parts.parents), persistent=False)
         self.register_buffer("sigmas", torch.tensor(spec.skeleton.sigmas), persistent=False)
 
     @torch.no_grad()
-    def _start_head(self) -> None:
+    def _initialise_head(self) -> None:
         assert self.head.bias is not None
         nn.init.normal_(self.head.weight, std=0.002)
         self.head.bias.zero_()
         if self.options.loss == "entropy":
-            self.head.bias[self.channels.fields["response"]] = RARE
+            self.head.bias[self.channels.fields["response"]] = INITIAL_RESPONSE_LOGIT
         if self.options.links == "window":
-            self.head.bias[self.channels.fields["size"]] = 0.3
+            self.head.bias[self.channels.fields["size"]] = INITIAL_SIZE_ROOT
 
     def grid(self, images: Tensor) -> Tensor:
-        """The last layer's output, (B, C, H, W)."""
+        """Return the last layer's raw output, (B, C, H, W)."""
         features = self.neck(self.backbone(images), images.shape[1], images.shape[2])
         return self.head(self.widen(features)).float()
 
@@ -90,10 +93,13 @@ class PpnNetwork(PoseNetwork):
         return self.scored(self.grid(images))
 
     def scored(self, grid: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn the last layer's raw output into the network's `scores` and `fields`."""
         fields = self.channels.fields
         if self.options.links == "vector":
             response = grid[:, fields["response"]]
-            return response.sigmoid() * (response == functional.max_pool2d(response, 3, 1, 1)), grid
+            probability = response.sigmoid()
+            is_peak = response == functional.max_pool2d(response, 3, stride=1, padding=1)
+            return probability * is_peak, grid
         maps = {name: grid[:, channels] for name, channels in fields.items()}
         for name in ("response", "iou", "limb"):
             maps[name] = maps[name].sigmoid() if self.options.loss == "entropy" else maps[name].clamp(0, 1)
@@ -103,9 +109,11 @@ class PpnNetwork(PoseNetwork):
         return self.grid_losses(self.grid(batch.image), batch, PpnLoss(**options))
 
     def grid_losses(self, grid: Tensor, batch: Sample[Tensor], weights: PpnLoss) -> dict[str, Tensor]:
+        """Return the weighted loss terms of the last layer's raw output."""
         stride = self.options.stride
         with torch.autocast(grid.device.type, enabled=False):
-            fields, boxes = self.split(grid.contiguous()), self.true_boxes(batch)
+            fields = self.split(grid.contiguous())
+            boxes = self.true_boxes(batch)
             if self.options.links == "vector":
                 terms = vector_terms(fields, boxes, self.sigmas, stride, weights)
             elif self.options.loss == "entropy":
@@ -115,11 +123,16 @@ class PpnNetwork(PoseNetwork):
         return {name: getattr(weights, name) * term for name, term in terms.items()}
 
     def split(self, grid: Tensor) -> Fields:
-        """Views of the fields. Those with an x and a y get an axis for it, and window limbs one for L."""
+        """Split the last layer's output into a view of each field, (B, channels, H, W).
+
+        A field with an x and a y becomes (B, 2, targets, H, W), and window limbs (B, L, window cells, H, W).
+        """
         widths = [channels.stop - channels.start for channels in self.channels.fields.values()]
         fields = dict(zip(self.channels.fields, grid.split(widths, dim=1), strict=True))
-        leading = {"offset": 2, "size": 2, "limb": 2 if self.options.links == "vector" else len(self.parents)}
-        return fields | {name: fields[name].unflatten(1, (count, -1)) for name, count in leading.items()}
+        limb_groups = 2 if self.options.links == "vector" else len(self.parents)
+        for name, groups in (("offset", 2), ("size", 2), ("limb", limb_groups)):
+            fields[name] = fields[name].unflatten(1, (groups, -1))
+        return fields
 
     def joint_rows(self) -> dict[str, list[str]]:
         return {"head.weight": self.channels.labels, "head.bias": self.channels.labels}

@@ -1,6 +1,7 @@
 """PPN's detection targets: the person instance (target 0) and its parts."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from posekit.core.skeletons import MPII
 
 PERSON = "<person>"
 
+# The paper's limb tree on MPII. In each chain, a name is the parent of the next.
 _PAPER_CHAINS = (
     f"{PERSON} head_top",
     f"{PERSON} neck centre",
@@ -18,6 +20,7 @@ _PAPER_CHAINS = (
     "centre left_hip left_knee left_ankle",
     "centre right_hip right_knee right_ankle",
 )
+# The points that only one of the paper's targets and MPII's joints has, as midpoints of two of the other's.
 _PAPER_MIDPOINTS = {
     PERSON: ("head_top", "neck"),
     "centre": ("pelvis", "thorax"),
@@ -28,24 +31,26 @@ _PAPER_MIDPOINTS = {
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """T targets. Limb t - 1 runs from `parents[t - 1]` to target t."""
+    """The T targets that a PPN detects, the limb tree over them, and how they map to the K joints."""
 
     names: tuple[str, ...]
     parents: Array
+    """(T - 1,): limb t - 1 runs from target `parents[t - 1]` to target t."""
     order: tuple[int, ...]
-    """The parts, each after its parent."""
+    """The parts' indices, ordered so that each comes after its parent."""
     from_joints: Array
-    """(T, 2): each target is the midpoint of two joints, which are mostly one joint twice."""
+    """(T, 2): the two joints whose midpoint is each target. For most targets, this is one joint twice."""
     to_joints: Array
-    """(K, 2): the reverse."""
+    """(K, 2): the two targets whose midpoint is each joint."""
     on_head: bool
-    """The paper's instance is a box on the head. Ours, for other skeletons, is the person's box."""
+    """Whether target 0 is a box on the head, as in the paper, and not the whole person's box."""
 
     def __len__(self) -> int:
         return len(self.names)
 
 
 def parts_of(skeleton: Skeleton, links: str) -> Parts:
+    """Return the paper's targets for window links on MPII, and otherwise the person and each joint."""
     if links == "window" and skeleton.names == MPII.names:
         return _paper_parts()
     joints = np.arange(len(skeleton)).repeat(2).reshape(-1, 2)
@@ -53,18 +58,21 @@ def parts_of(skeleton: Skeleton, links: str) -> Parts:
         names=(PERSON, *skeleton.names),
         parents=np.array(skeleton.parents) + 1,
         order=tuple(joint + 1 for joint in skeleton.parse_order),
-        from_joints=np.concatenate([joints[:1], joints]),
+        from_joints=np.concatenate([joints[:1], joints]),  # row 0 is a placeholder: the person is their box
         to_joints=joints + 1,
         on_head=False,
     )
 
 
 def _paper_parts() -> Parts:
-    chains = [chain.split() for chain in _PAPER_CHAINS]
-    parent_of = {chain[step + 1]: chain[step] for chain in chains for step in range(len(chain) - 1)}
+    parent_of = {}
+    for chain in _PAPER_CHAINS:
+        for parent, child in pairwise(chain.split()):
+            parent_of[child] = parent
     names = (PERSON, *parent_of)
 
     def midpoints(wanted: tuple[str, ...], given: tuple[str, ...]) -> Array:
+        """For each `wanted` point, return the indices of the two `given` points whose midpoint it is."""
         ends = [(name, name) if name in given else _PAPER_MIDPOINTS[name] for name in wanted]
         return np.array([[given.index(end) for end in pair] for pair in ends])
 

@@ -11,15 +11,22 @@ from posekit.core.geometry import boxes_from
 from posekit.core.poses import Poses
 from posekit.core.similarity import AREA_PER_BOX, joint_similarity, suppress_duplicates
 from posekit.core.spec import ModelSpec
-from posekit.methods.ppn.channels import PERSON_UNIT
+from posekit.methods.ppn.channels import LOG_SIZE_LIMIT, PERSON_UNIT
 from posekit.methods.ppn.decoder import Decoder
 from posekit.methods.ppn.proposals import at_proposals, cell_middles, to_pixels
 
 WARY_RADIUS = 2.0
-"""Outside a person's box, or for a joint that seems absent, a far proposal is probably a neighbour's."""
+"""The most that `snap_radius` can be outside a person's box, or for a joint that seems absent.
+
+In those cases, a distant proposal probably belongs to a neighbour.
+"""
+BOX_REACH = 0.55
+"""A proposal is outside a person's box if it is further from the centre than this share of the box's side."""
 
 
 class VectorDecoder(Decoder):
+    """Decodes vector links in NumPy. Inside, points are in cells, with x and y on the first axis."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         if not (self.options.use_scale and self.options.use_global):
@@ -27,53 +34,67 @@ class VectorDecoder(Decoder):
         self.tolerances = np.float32(self.options.snap_radius) * np.array(spec.skeleton.sigmas, np.float32)
 
     def __call__(self, scores: Array, fields: Array, threshold: float) -> Poses:
-        channels, stride = self.channels.fields, self.architecture.stride
+        channels = self.channels.fields
+        stride = self.architecture.stride
         proposals = self.propose(scores)
-        # Evidence only lowers a score, so weak instances can be dropped at once.
+        # A pose scores at most the root of its person's score, so weak people can be dropped at once.
         people = np.count_nonzero(proposals.scores[0] >= max(threshold**2, 1e-9))
         if not people:
             return Poses.empty(self.spec.skeleton)
         middles = cell_middles(proposals.cells, fields.shape[2])
         offsets = at_proposals(fields[channels["offset"]], proposals.cells)
-        own = fields.reshape(len(fields), -1).take(proposals.cells[0, :people], axis=1)
-        extent = np.exp(own[channels["size"]].clip(-4, 4)) * (PERSON_UNIT / stride)
-        unit, origin = (extent[0] + extent[1]) / 2, middles[:, 0, :people]
-        pointed = origin[:, None] + own[channels["limb"]].reshape(2, -1, people) * unit
-
-        centres = origin + offsets[:, 0, :people] * unit
         parts = middles[:, 1:] + offsets[:, 1:]
-        presence = 0.5 + 0.5 * np.tanh(own[channels["presence"]] / 2)
-        joints, affinity = self._snap(pointed, presence, parts, proposals.scores[1:], centres, extent)
+
+        # Each person's cell gives their box, and vectors in units of that box's mean side.
+        person_fields = fields.reshape(len(fields), -1).take(proposals.cells[0, :people], axis=1)
+        log_sizes = person_fields[channels["size"]].clip(-LOG_SIZE_LIMIT, LOG_SIZE_LIMIT)
+        sizes = np.exp(log_sizes) * (PERSON_UNIT / stride)
+        unit = (sizes[0] + sizes[1]) / 2
+        origin = middles[:, 0, :people]
+        centres = origin + offsets[:, 0, :people] * unit
+        pointed = origin[:, None] + person_fields[channels["limb"]].reshape(2, -1, people) * unit
+        presence = 0.5 + 0.5 * np.tanh(person_fields[channels["presence"]] / 2)  # a sigmoid, without overflow
+
+        joints, affinity = self._snap(pointed, presence, parts, proposals.scores[1:], centres, sizes)
+        # How well part proposals back up the joints that should be there.
         evidence = (presence * affinity).sum(0) / (presence.sum(0) + 1e-6)
-        # A product of three shares is low even for a clear person. The root lifts it, and keeps the order.
+        # A product of scores below 1 is low even for a clear person. The root lifts it, and keeps the order.
         score = np.sqrt(proposals.scores[0, :people] * np.sqrt(evidence), dtype=np.float64)
+        # A joint without a proposal keeps some confidence, since the vector alone still places it.
+        confidence = presence * np.sqrt(0.1 + 0.9 * affinity)
         poses = Poses(
             self.spec.skeleton,
             xy=to_pixels(joints.transpose(0, 2, 1), stride),
-            confidence=(presence * np.sqrt(0.1 + 0.9 * affinity)).T.astype(np.float64),
+            confidence=confidence.T.astype(np.float64),
             score=score,
-            boxes=boxes_from(to_pixels(centres, stride), extent.T * stride),
+            boxes=boxes_from(to_pixels(centres, stride), sizes.T * stride),
         )
         poses = suppress_duplicates(poses, self.options.nms_oks)
-        return poses[poses.score >= threshold][: 1 if self.options.single_person else None]
+        poses = poses[poses.score >= threshold]
+        return poses[:1] if self.options.single_person else poses
 
     def _snap(
-        self, pointed: Array, presence: Array, parts: Array, scores: Array, centres: Array, extent: Array
+        self, pointed: Array, presence: Array, parts: Array, scores: Array, centres: Array, sizes: Array
     ) -> tuple[Array, Array]:
-        """Move (2, K, N) joints towards the best of (2, K, M) proposals; also gives its affinity, (K, N)."""
-        apart = parts[:, :, None] - pointed[..., None]
-        squared = apart[0] ** 2 + apart[1] ** 2
-        if self.options.snap_radius > WARY_RADIUS:
-            outside = (
-                abs(parts[:, :, None] - centres[:, None, :, None]) > 0.55 * extent[:, None, :, None]
-            ).any(0)
-            squared[outside | (presence < 0.5)[..., None]] *= (self.options.snap_radius / WARY_RADIUS) ** 2
-        near = joint_similarity(
-            squared, AREA_PER_BOX * extent.prod(0)[:, None], self.tolerances[:, None, None]
-        )
-        affinities = near * scores[:, None]
+        """Pull each joint from where its person `pointed`, (2, K, N), towards the best of `parts`, (2, K, M).
+
+        The best proposal has the highest affinity, which is its score times its keypoint similarity to the
+        pointed position. Returns the moved joints, (2, K, N), and those affinities, (K, N).
+        """
+        radius = self.options.snap_radius
+        steps = parts[:, :, None] - pointed[..., None]
+        squared_distances = steps[0] ** 2 + steps[1] ** 2
+        if radius > WARY_RADIUS:
+            from_centre = abs(parts[:, :, None] - centres[:, None, :, None])
+            outside_box = (from_centre > BOX_REACH * sizes[:, None, :, None]).any(0)
+            seems_absent = (presence < 0.5)[..., None]
+            # Stretching a distance has the same effect as shrinking the radius.
+            squared_distances[outside_box | seems_absent] *= (radius / WARY_RADIUS) ** 2
+        areas = AREA_PER_BOX * sizes.prod(0)[:, None]
+        nearness = joint_similarity(squared_distances, areas, self.tolerances[:, None, None])
+        affinities = nearness * scores[:, None]
         joint, person = np.ogrid[: pointed.shape[1], : pointed.shape[2]]
         best = affinities.argmax(-1)
         affinity = affinities[joint, person, best]
         pull = affinity / (affinity + self.options.half_pull)
-        return pointed + apart[:, joint, person, best] * pull, affinity
+        return pointed + steps[:, joint, person, best] * pull, affinity
