@@ -1,4 +1,4 @@
-"""Which predicted pose belongs to which labelled person, worked out for all photos at once."""
+"""Matches predicted poses to labelled people, for all photos at once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,26 +14,31 @@ from posekit.metrics.predictions import Predictions
 FOUND = 0.5
 """The OKS at which COCO first counts a person as found."""
 ROUGHLY_FOUND = 0.02
-"""Low, so that a clumsy pose is judged joint by joint, and not written off as a missed person."""
+"""A second, low OKS threshold, so that a poor pose is judged joint by joint and is not a missed person."""
 _JOINTS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Every pose with every person of its photo, sorted by pose and then by person."""
+    """The indices of every pair of a pose and a person in the same photo, sorted by pose and then person."""
 
     pose: Array
     person: Array
 
     @classmethod
     def of(cls, truth: Split, predictions: Predictions) -> "Pairs":
-        counts = np.diff(truth.first_person)[predictions.photo]
-        pose = np.repeat(np.arange(len(predictions)), counts)
-        shift = truth.first_person[predictions.photo] - (np.cumsum(counts) - counts)
+        people_counts = np.diff(truth.first_person)[predictions.photo]
+        pose = np.repeat(np.arange(len(predictions)), people_counts)
+        # A pose's pairs are consecutive, and so are its photo's people, so one shift maps pairs to people.
+        first_pair = np.cumsum(people_counts) - people_counts
+        shift = truth.first_person[predictions.photo] - first_pair
         return cls(pose, np.arange(len(pose)) + shift[pose])
 
     def chunks(self, joints: int) -> Iterator[tuple[slice, Array, Array]]:
-        """Pieces small enough for the processor's cache, which also keeps crowds from filling the memory."""
+        """Yield the pairs in chunks, each as its slice, its poses and its people.
+
+        A chunk fits in the processor's cache, which also keeps crowds from filling the memory.
+        """
         step = _JOINTS_AT_ONCE // joints
         for start in range(0, len(self.pose), step):
             part = slice(start, start + step)
@@ -41,43 +46,48 @@ class Pairs:
 
 
 def scored_joints(truth: Split, predictions: Predictions) -> Array:
-    """(P, K) the labelled joints, apart from those of crowds and those that the model doesn't have."""
+    """Mark the joints to score, (P, K): the labelled ones, except in crowds and those the model lacks."""
     return (truth.visibility > 0) & predictions.known_joints & ~truth.crowd[:, None]
 
 
 def squared_lengths(offsets: Array) -> Array:
-    """A joint without a position is infinitely far away."""
+    """Return the squared lengths of vectors (..., 2). NaN, for a joint without a position, gives infinity."""
     return np.fmin(offsets[..., 0] ** 2 + offsets[..., 1] ** 2, np.inf)
 
 
 def pair_oks(truth: Split, predictions: Predictions, pairs: Pairs) -> Array:
-    """As in COCO, a person without labelled joints is matched by lying in their box, tripled in size."""
+    """Return the OKS of each pair.
+
+    As in COCO, a person without labelled joints is compared by the distance to their box, tripled in size.
+    """
     labelled = (truth.visibility > 0) & predictions.known_joints
-    boxed = ~labelled.max(axis=1)
-    targets = np.where(boxed[:, None, None], box_centres(truth.boxes)[:, None], truth.xy)
-    slack = 1.5 * box_sizes(truth.boxes) * boxed[:, None]
-    counted = np.where(boxed[:, None], predictions.known_joints, labelled)
+    box_only = ~labelled.max(axis=1)
+    targets = np.where(box_only[:, None, None], box_centres(truth.boxes)[:, None], truth.xy)
+    slack = 1.5 * box_sizes(truth.boxes) * box_only[:, None]  # from the centre to the tripled box's edge
+    counted = np.where(box_only[:, None], predictions.known_joints, labelled)
     sigmas = np.asarray(truth.skeleton.sigmas)
     oks = np.empty(len(pairs.pose))
     for part, pose, person in pairs.chunks(len(sigmas)):
         offsets = np.maximum(np.abs(predictions.xy[pose] - targets[person]) - slack[person, None], 0)
-        alike = joint_similarity(squared_lengths(offsets), truth.areas[person, None], sigmas)
-        oks[part] = (alike * counted[person]).sum(axis=1) / counted[person].sum(axis=1)
+        similarity = joint_similarity(squared_lengths(offsets), truth.areas[person, None], sigmas)
+        oks[part] = (similarity * counted[person]).sum(axis=1) / counted[person].sum(axis=1)
     return oks
 
 
-def best_of_each(owners: Array, values: Array) -> Array:
-    """For each owner, the index of its highest value; ties go to the lowest index."""
-    order = np.lexsort((-values, owners))
-    return order[np.diff(owners[order], prepend=-1) != 0]
+def best_of_each(groups: Array, values: Array) -> Array:
+    """Return the index of the highest value in each group. Ties go to the lowest index."""
+    order = np.lexsort((-values, groups))
+    starts_group = np.diff(groups[order], prepend=-1) != 0
+    return order[starts_group]
 
 
 def match_people(
     truth: Split, predictions: Predictions, pairs: Pairs, oks: Array, floors: tuple[float, ...]
 ) -> Array:
-    """(P,) each person's pose, or -1. `predictions` must be best first.
+    """Match greedily by OKS, and return the index of each person's pose, or -1, as (P,).
 
-    For each floor in turn, each free pose takes the free person most like it, if their OKS reaches the floor.
+    `predictions` must be sorted best first. `floors` are OKS thresholds, tried in turn: each unmatched pose
+    takes the unmatched person with the highest OKS, if that reaches the threshold.
     """
     pose_of = np.full(len(truth.xy), -1)
     taken = np.zeros(len(predictions), bool)
@@ -86,8 +96,10 @@ def match_people(
     for floor in floors:
         close = np.flatnonzero(scored[pairs.person] & (oks >= floor))
         close = close[np.argsort(ranks[close], kind="stable")]
-        for turn in np.split(close, np.flatnonzero(np.diff(ranks[close])) + 1):
-            free = turn[(pose_of[pairs.person[turn]] < 0) & ~taken[pairs.pose[turn]]]
+        # Photos don't affect each other, so the n-th best poses of all photos choose at once.
+        rank_starts = np.flatnonzero(np.diff(ranks[close])) + 1
+        for same_rank in np.split(close, rank_starts):
+            free = same_rank[(pose_of[pairs.person[same_rank]] < 0) & ~taken[pairs.pose[same_rank]]]
             chosen = free[best_of_each(pairs.pose[free], oks[free])]
             pose_of[pairs.person[chosen]] = pairs.pose[chosen]
             taken[pairs.pose[chosen]] = True
@@ -95,13 +107,14 @@ def match_people(
 
 
 def one_person_each(truth: Split) -> bool:
+    """Say whether no photo has more than one person."""
     return bool((np.diff(truth.first_person) <= 1).all())
 
 
 def assign_poses(truth: Split, predictions: Predictions, best_only: bool) -> Array:
-    """(P,) each person's pose, or -1: with `best_only` their photo's best, else a match by OKS.
+    """Return the index of each person's pose, or -1, as (P,). `predictions` must be sorted best first.
 
-    `predictions` must be best first.
+    With `best_only`, a person gets their photo's highest-scoring pose. Otherwise poses are matched by OKS.
     """
     if best_only:
         best = np.full(len(truth), -1)
@@ -109,18 +122,17 @@ def assign_poses(truth: Split, predictions: Predictions, best_only: bool) -> Arr
         best[photos] = first
         return best[truth.photo_of_person]
     pairs = Pairs.of(truth, predictions)
-    return match_people(
-        truth, predictions, pairs, pair_oks(truth, predictions, pairs), (FOUND, ROUGHLY_FOUND)
-    )
+    oks = pair_oks(truth, predictions, pairs)
+    return match_people(truth, predictions, pairs, oks, (FOUND, ROUGHLY_FOUND))
 
 
 def assigned_joints(predictions: Predictions, pose_of: Array) -> Array:
-    """(P, K, 2) where each person's pose put their joints; NaN for a person without one."""
+    """Return the predicted keypoints of each person, (P, K, 2); NaN for a person without a pose."""
     xy = np.full((len(pose_of), *predictions.xy.shape[1:]), np.nan)
     xy[pose_of >= 0] = predictions.xy[pose_of[pose_of >= 0]]
     return xy
 
 
 def joint_errors(truth: Split, predictions: Predictions, pose_of: Array) -> Array:
-    """(P, K) in pixels; infinite where there is no prediction."""
+    """Return each joint's distance from its label in pixels, (P, K); infinite without a prediction."""
     return np.sqrt(squared_lengths(assigned_joints(predictions, pose_of) - truth.xy))

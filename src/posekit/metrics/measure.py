@@ -1,4 +1,4 @@
-"""Scoring by a metric's name."""
+"""Scores predictions by a metric that is given by name."""
 
 from dataclasses import replace
 
@@ -21,10 +21,14 @@ def checked_metric(metric: str) -> str:
 
 
 def measure(metric: str, truth: Split, predictions: Predictions, threshold: float | None = None) -> Score:
-    if metric in ("coco", "crowding"):
-        score = (coco_ap if metric == "coco" else crowding_ap)(truth, predictions, threshold)
+    """Score the predictions by the named metric. Only "coco" and "crowding" use the pose `threshold`."""
+    if metric == "coco":
+        score = coco_ap(truth, predictions, threshold)
+    elif metric == "crowding":
+        score = crowding_ap(truth, predictions, threshold)
     else:
-        score = {"mpii-ap": mpii_ap, "pckh": pckh, "pck": pck}[metric](truth, predictions)
+        scorers = {"mpii-ap": mpii_ap, "pckh": pckh, "pck": pck}
+        score = scorers[metric](truth, predictions)
     lacking = np.array(truth.skeleton.names)[truth.known_joints & ~predictions.known_joints]
     if len(lacking):
         remark = f"only the shared joints are scored, since the model lacks {', '.join(lacking)}"

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from posekit.core import words
 from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.geometry import box_sizes
@@ -16,7 +17,10 @@ _TORSO = ("left_shoulder", "right_hip")
 
 
 def pck(truth: Split, predictions: Predictions) -> Score:
-    """LSP's rule. A skeleton without its torso is measured by the box."""
+    """Score by LSP's PCK@0.2: a joint is correct within 0.2 of the torso's diagonal.
+
+    For a skeleton without a left shoulder and a right hip, the tolerance comes from the box.
+    """
     counted = scored_joints(truth, predictions)
     if not set(_TORSO) <= set(truth.skeleton.names):
         return _score("pck", f"PCK within {BOX_RULE}", truth, predictions, box_tolerances(truth), counted)
@@ -24,12 +28,14 @@ def pck(truth: Split, predictions: Predictions) -> Score:
     tolerances = 0.2 * np.linalg.norm(truth.xy[:, shoulder] - truth.xy[:, hip], axis=-1)
     measurable = (truth.visibility[:, [shoulder, hip]] > 0).min(axis=1)
     rule = "PCK@0.2 of the torso (left shoulder to right hip), person-centric"
-    if unmeasurable := (counted.any(axis=1) & ~measurable).sum():
-        rule += f", without the {unmeasurable} people whose torso is unlabelled"
+    left_out = int((counted.any(axis=1) & ~measurable).sum())
+    if left_out:
+        rule += f", without the {words.counted(left_out, 'person', 'people')} whose torso is unlabelled"
     return _score("pck", rule, truth, predictions, tolerances, counted & measurable[:, None])
 
 
 def pckh(truth: Split, predictions: Predictions) -> Score:
+    """Score by MPII's PCKh@0.5: a joint is correct within half of the head's size."""
     counted = scored_joints(truth, predictions) & np.isin(truth.skeleton.names, SCORED_ON_MPII)
     rule = "PCKh@0.5 without pelvis and thorax"
     return _score("pckh", rule, truth, predictions, head_tolerances(truth), counted)
@@ -48,7 +54,7 @@ def head_tolerances(truth: Split) -> Array:
 
 
 def pixel_error(errors: Array, counted: Array) -> float:
-    """The median over the joints that have a prediction, or NaN."""
+    """Return the median error of the counted joints that have a prediction, or NaN if none has."""
     found = errors[counted & np.isfinite(errors)]
     return float(np.median(found)) if len(found) else np.nan
 
@@ -64,13 +70,14 @@ def require_labels(counted: Array) -> None:
 def _score(
     metric: str, rule: str, truth: Split, predictions: Predictions, tolerances: Array, counted: Array
 ) -> Score:
+    """Score the share of `counted` joints, (P, K), that lie within their person's tolerance, (P,)."""
     require_labels(counted)
     predictions = predictions.best_first()
     single = one_person_each(truth)
     errors = joint_errors(truth, predictions, assign_poses(truth, predictions, best_only=single))
     hits = errors <= tolerances[:, None]
     per_joint = percent(hits, counted, axis=0)
-    # As in the toolkit, a part is the mean of its two joints, while the halves and the total pool theirs.
+    # As in MPII's toolkit, a part averages its two joints' scores. The halves and the total pool the joints.
     columns = {
         part: per_joint[joints].mean() for part, joints in column_joints(truth.skeleton, PARTS).items()
     }

@@ -13,22 +13,22 @@ from posekit.core.skeleton import Skeleton
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """D poses, sorted by photo, with the K joints of the truth."""
+    """D predicted poses, sorted by photo, with the K joints of the ground truth's skeleton."""
 
     photo: Array
-    """(D,) indices into the truth's photos."""
+    """(D,) the index of each pose's photo in the ground truth."""
     xy: Array
     """(D, K, 2), NaN for a joint without a position."""
     confidence: Array
     """(D, K), NaN for a joint that was lost."""
     score: Array
-    """(D,)."""
+    """(D,) each pose's score."""
     known_joints: Array
     """(K,) False for a joint that the model doesn't have. The metrics leave those out."""
 
     @classmethod
     def from_poses(cls, photos: Sequence[Poses], skeleton: Skeleton) -> "Predictions":
-        """One `Poses` for each photo of a split with this skeleton."""
+        """Collect the `Poses` of each photo of a split, and match their joints by name to its `skeleton`."""
         xy = np.concatenate([poses.xy for poses in photos], dtype=float)
         confidence = np.concatenate([poses.confidence for poses in photos], dtype=float)
         return cls(
@@ -48,25 +48,29 @@ class Predictions:
         )
 
     def with_joints(self, positions: Array) -> "Predictions":
-        """Rearrange the joints; -1 stands for one that the predictions lack."""
+        """Take the joints at these `positions`, where -1 stands for a joint that the predictions lack."""
         known = (positions >= 0) & self.known_joints[positions]
-        xy, confidence = self.xy[:, positions], self.confidence[:, positions]
-        xy[:, ~known] = confidence[:, ~known] = np.nan
+        xy = self.xy[:, positions]
+        confidence = self.confidence[:, positions]
+        xy[:, ~known] = np.nan
+        confidence[:, ~known] = np.nan
         return Predictions(self.photo, xy, confidence, self.score, known)
 
     @property
     def rank(self) -> Array:
-        """(D,) each pose's place within its photo."""
+        """Each pose's position among the poses of its photo, counted from 0, as (D,)."""
         return np.arange(len(self)) - np.searchsorted(self.photo, self.photo)
 
     def best_first(self, limit: int | None = None) -> "Predictions":
-        """Each photo's poses by falling score, at most `limit` of them. Ties keep their order."""
+        """Sort each photo's poses by falling score, and keep at most `limit`. Ties keep their order."""
         order = np.lexsort((-self.score, self.photo))
-        return self[order if limit is None else order[self.rank < limit]]
+        if limit is not None:
+            order = order[self.rank < limit]
+        return self[order]
 
 
 def shared_joints(labelled: Skeleton, predicted: Skeleton) -> Array:
-    """For each labelled joint, the predicted joint of that name, or -1."""
+    """For each labelled joint, return the index of the predicted joint of that name, or -1."""
     positions = labelled.positions_in(predicted)
     if (positions < 0).all():
         raise PosekitError(

@@ -20,16 +20,18 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Score:
+    """A metric's value, its breakdown, and the conditions under which it was measured."""
+
     metric: str
     """A key of `TITLES`."""
     value: float
-    """In percent."""
+    """The headline figure, in percent."""
     details: dict[str, Any]
-    """Numeric columns, and "per_joint" by joint name. What the labels leave undefined is absent."""
+    """Further figures by name, and "per_joint" by joint name. Any that are undefined are left out."""
     conditions: tuple[str, ...] = ()
     """What the model was given, and how its poses were judged."""
     scored_on: str = ""
-    """The photos, as in "COCO val2017 (5000 photos, 6352 people)"."""
+    """Which photos were scored, as in "COCO val2017 (5000 photos, 6352 people)"."""
 
     @property
     def protocol(self) -> str:
@@ -42,21 +44,24 @@ class Score:
 
     @property
     def columns(self) -> dict[str, float]:
+        """The details that are single numbers."""
         return {name: value for name, value in self.details.items() if name != "per_joint"}
 
     def to_dict(self) -> dict[str, Any]:
-        printed = {
+        return {
             "metric": self.metric,
             "value": self.value,
             "details": self.details,
             "protocol": self.protocol,
+            "scored_on": self.scored_on,
+            "conditions": list(self.conditions),
         }
-        return printed | {"scored_on": self.scored_on, "conditions": list(self.conditions)}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Score":
         if "scored_on" in stored:
-            scored_on, conditions = stored["scored_on"], stored["conditions"]
+            scored_on = stored["scored_on"]
+            conditions = stored["conditions"]
         else:  # format 1 kept only the printed line
             scored_on, *conditions = stored["protocol"].split("; ")
         return cls(stored["metric"], stored["value"], stored["details"], tuple(conditions), scored_on)
@@ -66,14 +71,16 @@ class Score:
 
 
 def percent(hits: Array, counted: Array, axis: int | None = None) -> Array:
-    """NaN where nothing counts."""
+    """Return the mean of `hits` over the `counted` entries, in percent, or NaN where none is counted."""
     with np.errstate(invalid="ignore"):
         return 100 * np.where(counted, hits, 0).sum(axis) / counted.sum(axis)
 
 
 def defined(values: dict[str, Any]) -> dict[str, float]:
+    """Keep the finite values, as plain floats."""
     return {name: float(value) for name, value in values.items() if np.isfinite(value)}
 
 
 def by_joint(skeleton: Skeleton, values: Array) -> dict[str, float]:
+    """Key one value per joint by the joint's name, leaving out those that are not finite."""
     return defined(dict(zip(skeleton.names, values, strict=True)))

@@ -1,4 +1,4 @@
-"""How training pictures are varied. All methods share it."""
+"""The augmentation options, which all methods share, and the random geometric transforms that they set."""
 
 import random
 from collections.abc import Sequence
@@ -13,19 +13,20 @@ from posekit.core.skeleton import Skeleton
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Unless a field says otherwise, a number is the chance that the change is made."""
+    """How training pictures are varied. Unless a field says otherwise, it is a probability."""
 
     zoom: tuple[Positive, Positive] = (1.0, 1.0)
     """The range of the magnification."""
     zoom_draw: Literal["log", "uniform"] = "log"
-    """Whether the magnification's logarithm is drawn evenly, or the magnification itself."""
+    """Whether the magnification is drawn log-uniformly or uniformly."""
     degrees: Annotated[float, Limits(ge=0, le=180)] = 0.0
     """The largest rotation."""
     rotate: Share = 1.0
+    """Rotate by up to `degrees`."""
     any_angle: Share = 0.0
-    """A turn by any angle, as in a somersault or a view from above."""
+    """Rotate by any angle instead, as in a somersault or a view from above."""
     stretch: Annotated[float, Limits(ge=1, le=3)] = 1.0
-    """The largest factor on the width alone. A narrowed body resembles one seen side-on."""
+    """The largest factor by which only the width changes. A narrowed body resembles one seen side-on."""
     shift: Share = 0.0
     """The largest offset, as a share of the picture's side."""
     mirror: Share = 0.0
@@ -33,18 +34,18 @@ class Augmentation:
     blur: Share = 0.0
     motion_blur: Share = 0.0
     backlight: Share = 0.0
-    """A dark, flat subject under a veil of glare."""
+    """Darken the picture and add glare, as if the subject stood against the light."""
     cutout: Share = 0.0
     empty: Share = 0.0
-    """A view of some place other than a person, which teaches what a person is not."""
+    """Aim at the background and not at a person, which gives negative examples."""
     half_body: Share = 0.0
-    """Refiners: a crop of the upper or the lower joints only."""
+    """Refiners: crop to the upper or the lower joints only."""
     close_up: Share = 0.0
-    """Refiners: a photo that ends below the head and shoulders, as a webcam's does."""
+    """Refiners: cut the photo off below the head and shoulders, as a webcam does."""
     person_size: Positive | None = None
-    """Finders: zoom 1 gives a chosen person this many pixels. By default it fits the photo to the input."""
+    """Finders: a chosen person's size in pixels at zoom 1. By default, zoom 1 fits the photo to the input."""
     mosaic: Share = 0.0
-    """Finders: more photos fill the room that the first one leaves."""
+    """Finders: fill the space that the first photo leaves with further photos."""
     crop: Annotated[int, Limits(gt=0, le=4096, multiple_of=SIZE_MULTIPLE)] | None = None
     """Finders: the side of a square training picture. By default it suits the model's size and the photos."""
 
@@ -58,7 +59,7 @@ class Augmentation:
         return self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** rng.random()
 
     def draw_any_angle(self, rng: random.Random) -> float | None:
-        """Give the degrees of such a turn, if there is one."""
+        """Draw the degrees of an `any_angle` rotation, or return None if this sample has none."""
         return rng.uniform(-180, 180) if happens(self.any_angle, rng) else None
 
     def draw_matrix(
@@ -70,21 +71,29 @@ class Augmentation:
         skeleton: Skeleton,
         degrees: float | None = None,
     ) -> Array:
-        """Turn and mirror about a point near `centre`, which lands in the middle of a picture of `size`."""
+        """Draw the 2x3 matrix of a random view: shifted, rotated, mirrored and stretched.
+
+        A point near `centre` lands in the middle of a picture of `size`. `degrees` fixes the rotation.
+        """
         if degrees is None:
             degrees = rng.uniform(-self.degrees, self.degrees) if rng.random() < self.rotate else 0.0
-        near = [
-            at + rng.uniform(-self.shift, self.shift) * side / zoom
-            for at, side in zip(centre, size, strict=True)
+        shifted_centre = [
+            coordinate + rng.uniform(-self.shift, self.shift) * side / zoom
+            for coordinate, side in zip(centre, size, strict=True)
         ]
-        matrix = crop_matrix(near, zoom, size, degrees, skeleton.can_mirror and rng.random() < self.mirror)
+        mirror = skeleton.can_mirror and rng.random() < self.mirror
+        matrix = crop_matrix(shifted_centre, zoom, size, degrees, mirror)
         if self.stretch > 1:
+            # Scale the photo's x axis about the centre, which therefore stays in the middle.
             factor = self.stretch ** rng.triangular(-1, 1)
-            matrix[:, 2] += (1 - factor) * near[0] * matrix[:, 0]
+            matrix[:, 2] += (1 - factor) * shifted_centre[0] * matrix[:, 0]
             matrix[:, 0] *= factor
         return matrix
 
 
 def happens(chance: float, rng: random.Random) -> bool:
-    """Draw only for a change that is on, so that a new one leaves other recipes' samples as they were."""
+    """Return True with this probability.
+
+    No random number is drawn when it is 0, so a new augmentation leaves existing recipes' samples unchanged.
+    """
     return chance > 0 and rng.random() < chance

@@ -1,4 +1,7 @@
-"""Changes to the pixels alone. albumentations never sees a keypoint: its flips don't swap sides."""
+"""The augmentations that move no keypoint: colour, blur, backlight and cutout.
+
+Geometry is not left to albumentations, because its flips don't swap left and right keypoints.
+"""
 
 import math
 import random
@@ -10,7 +13,11 @@ import numpy as np
 from posekit.core.arrays import Array
 from posekit.sampling.augmentation import Augmentation, happens
 
-BRIGHTNESS, CONTRAST, SATURATION, HUE_DEGREES = 0.2, 0.35, 0.4, 24
+# The largest changes that colour jitter makes, in either direction.
+BRIGHTNESS = 0.2
+CONTRAST = 0.35
+SATURATION = 0.4
+HUE_DEGREES = 24
 GREY_CHANCE = 1 / 12
 
 _TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
@@ -18,42 +25,46 @@ _FROM_YIQ = np.linalg.inv(_TO_YIQ)
 
 
 def colour_matrix(brightness: float, contrast: float, saturation: float, degrees: float) -> Array:
-    """All four are linear in YIQ, so one pass does them, in a sixth of the time of a trip through HSV."""
-    chroma, angle = contrast * saturation, math.radians(degrees)
-    cos, sin = chroma * math.cos(angle), chroma * math.sin(angle)
+    """Return the 3x4 affine map of RGB that changes brightness, contrast and saturation, and turns the hue.
+
+    All four are linear in the YIQ colour space, so one pass does them, in a sixth of the time that converting
+    to HSV and back takes.
+    """
+    chroma = contrast * saturation
+    angle = math.radians(degrees)
+    cos = chroma * math.cos(angle)
+    sin = chroma * math.sin(angle)
     matrix = np.full((3, 4), 255.0 * brightness)
     matrix[:, :3] = _FROM_YIQ @ [[contrast, 0, 0], [0, cos, -sin], [0, sin, cos]] @ _TO_YIQ
     return matrix
 
 
 class Recolour:
+    """Applies the augmentations of this module at random, each with its probability in the options."""
+
     def __init__(self, options: Augmentation) -> None:
         self.options = options
-        self.changes = [
-            (options.colour / 4, albumentations.RandomGamma((60, 160), p=1)),
-            (options.blur, albumentations.GaussianBlur(blur_limit=(3, 5), sigma_limit=(0.5, 1.5), p=1)),
-            (
-                options.cutout,
-                albumentations.CoarseDropout((1, 3), (0.1, 0.3), (0.1, 0.3), "random_uniform", p=1),
-            ),
-        ]
+        gamma = albumentations.RandomGamma((60, 160), p=1)
+        blur = albumentations.GaussianBlur(blur_limit=(3, 5), sigma_limit=(0.5, 1.5), p=1)
+        cutout = albumentations.CoarseDropout(
+            num_holes_range=(1, 3),
+            hole_height_range=(0.1, 0.3),
+            hole_width_range=(0.1, 0.3),
+            fill="random_uniform",
+            p=1,
+        )
+        self.changes = [(options.colour / 4, gamma), (options.blur, blur), (options.cutout, cutout)]
 
     def __call__(self, image: Array, rng: random.Random) -> None:
-        """In place."""
+        """Augment the image in place."""
         if rng.random() < self.options.colour:
-            matrix = colour_matrix(
-                rng.uniform(-BRIGHTNESS, BRIGHTNESS),
-                1 + rng.uniform(-CONTRAST, CONTRAST),
-                0.0 if rng.random() < GREY_CHANCE else 1 + rng.uniform(-SATURATION, SATURATION),
-                rng.uniform(-HUE_DEGREES, HUE_DEGREES),
-            )
-            cv2.transform(image, matrix, image)
+            _jitter_colour(image, rng)
         if happens(self.options.backlight, rng):
             _backlight(image, rng)
         if happens(self.options.motion_blur, rng):
             _motion_blur(image, rng)
-        # Chances are drawn here, and each change is seeded from the sample, since Compose gives all its
-        # transforms one stream and repeats it in every worker.
+        # albumentations' Compose gives all its transforms one random stream, and repeats it in every worker.
+        # So the transforms are chosen here, and seeded from the sample's own generator.
         changes = [change for chance, change in self.changes if rng.random() < chance]
         if changes:
             numpy_rng = np.random.default_rng(rng.getrandbits(64))
@@ -62,20 +73,31 @@ class Recolour:
                 image[:] = change(image=image)["image"]
 
 
+def _jitter_colour(image: Array, rng: random.Random) -> None:
+    brightness = rng.uniform(-BRIGHTNESS, BRIGHTNESS)
+    contrast = 1 + rng.uniform(-CONTRAST, CONTRAST)
+    saturation = 0.0 if rng.random() < GREY_CHANCE else 1 + rng.uniform(-SATURATION, SATURATION)
+    degrees = rng.uniform(-HUE_DEGREES, HUE_DEGREES)
+    cv2.transform(image, colour_matrix(brightness, contrast, saturation, degrees), image)
+
+
 def _backlight(image: Array, rng: random.Random) -> None:
-    """Crush all but the brightest tones, and add glare that fades across the picture."""
-    tones = 255 * (np.arange(256) / 255) ** rng.uniform(1.8, 3.5)
-    corners = np.array([[rng.random() ** 2 for _ in range(3)] for _ in range(3)], np.float32)
-    warmth = np.array([1, rng.uniform(0.85, 1), rng.uniform(0.6, 1)])
-    glare = (corners[..., None] * warmth * rng.uniform(20, 130)).astype(np.uint8)
-    image[:] = cv2.add(cv2.LUT(image, tones.astype(np.uint8)), cv2.resize(glare, image.shape[1::-1]))
+    """Darken all but the brightest tones, and add glare that fades across the picture."""
+    tone_curve = 255 * (np.arange(256) / 255) ** rng.uniform(1.8, 3.5)
+    # The glare is a random 3x3 image, which is smooth once it is enlarged.
+    strength = np.array([rng.random() ** 2 for _ in range(9)], np.float32).reshape(3, 3)
+    warm_tint = np.array([1, rng.uniform(0.85, 1), rng.uniform(0.6, 1)])
+    glare = (strength[..., None] * warm_tint * rng.uniform(20, 130)).astype(np.uint8)
+    image[:] = cv2.add(cv2.LUT(image, tone_curve.astype(np.uint8)), cv2.resize(glare, image.shape[1::-1]))
 
 
 def _motion_blur(image: Array, rng: random.Random) -> None:
-    """Smear along a line through the kernel's centre, so that no joint moves."""
-    reach, angle = rng.randint(2, 6), rng.uniform(0, math.pi)
-    across, down = round(reach * math.cos(angle)), round(reach * math.sin(angle))
+    """Blur along a random line. The kernel is symmetric about its centre, so no keypoint moves."""
+    reach = rng.randint(2, 6)
+    angle = rng.uniform(0, math.pi)
+    dx = round(reach * math.cos(angle))
+    dy = round(reach * math.sin(angle))
     kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
-    cv2.line(kernel, (reach - across, reach - down), (reach + across, reach + down), 1.0)
-    kernel += kernel[::-1, ::-1]
+    cv2.line(kernel, (reach - dx, reach - dy), (reach + dx, reach + dy), 1.0)
+    kernel += kernel[::-1, ::-1]  # a rasterised line need not be symmetric
     image[:] = cv2.filter2D(image, -1, kernel / kernel.sum())

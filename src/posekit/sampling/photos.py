@@ -1,4 +1,4 @@
-"""A split's photos, no larger than training needs, and kept decoded where they fit in memory."""
+"""Reads a split's photos for training, no larger than needed, and caches them decoded."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,27 +11,32 @@ from posekit.datasets.dataset import Split
 from posekit.media.photos import read_photo
 from posekit.media.warp import warp
 
-RECENT, RECENT_BYTES = 16, 200_000_000
-"""Of photos that are read from files, this many stay decoded, as far as they fit in this."""
+RECENT = 16
+"""When photos are read from their files, this many of the most recent ones stay decoded."""
+RECENT_BYTES = 200_000_000
+"""Fewer stay decoded if they could take more memory than this."""
 
 
 class TrainingPhotos:
+    """Warps a split's photos into training pictures, from their files or from a copy in memory."""
+
     def __init__(self, split: Split, largest_zoom: Array) -> None:
-        """`largest_zoom` is, for each photo, the most that it is ever magnified."""
+        """`largest_zoom` is the most that each photo is ever magnified. Below 0.5, it is decoded smaller."""
         self.split = split
         reduction = np.where(largest_zoom < 0.5, largest_zoom, 1.0)
         self.sizes = np.maximum((split.sizes * reduction[:, None]).round().astype(np.int64), 1)
-        self.starts = np.concatenate([[0], (3 * self.sizes.prod(1)).cumsum()])
+        photo_bytes = 3 * self.sizes.prod(1)
+        self.starts = np.concatenate([[0], photo_bytes.cumsum()])
         self.memory: Array | None = None
-        self._recent: dict[int, Array] = {}
-        self._room = min(RECENT, RECENT_BYTES // int(np.diff(self.starts).max(initial=1)))
+        self._recent: dict[int, Array] = {}  # least recently used first
+        self._capacity = min(RECENT, RECENT_BYTES // int(photo_bytes.max(initial=1)))
 
     @property
     def decoded_bytes(self) -> int:
         return int(self.starts[-1])
 
     def keep_in_memory(self) -> None:
-        """One flat array, which forked workers share."""
+        """Decode all photos now, into one flat array that forked loader workers share."""
         memory = np.empty(self.decoded_bytes, np.uint8)
 
         def store(photo: int) -> None:
@@ -51,7 +56,7 @@ class TrainingPhotos:
             return self.memory[self.starts[photo] : self.starts[photo + 1]].reshape(height, width, 3)
         image = self._recent.pop(photo) if photo in self._recent else self._decode(photo)
         self._recent[photo] = image
-        if len(self._recent) > self._room:
+        if len(self._recent) > self._capacity:
             del self._recent[next(iter(self._recent))]
         return image
 
@@ -59,8 +64,9 @@ class TrainingPhotos:
         return read_photo(self.split.files[photo], tuple(self.sizes[photo].tolist()))
 
     def warp(self, photo: int, matrix: Array, out: Array) -> None:
-        """`matrix` starts from the full photo's pixels."""
-        full, kept = self.split.sizes[photo].tolist(), self.sizes[photo].tolist()
-        if full != kept:
-            matrix = matrix @ np.vstack([invert(resize_matrix(full, kept)), [0, 0, 1]])
+        """Warp a photo into `out`. `matrix` maps the pixels of the full-size photo to those of `out`."""
+        full_size = self.split.sizes[photo].tolist()
+        decoded_size = self.sizes[photo].tolist()
+        if full_size != decoded_size:
+            matrix = matrix @ np.vstack([invert(resize_matrix(full_size, decoded_size)), [0, 0, 1]])
         warp(self._read(photo), matrix, (out.shape[1], out.shape[0]), out)

@@ -1,4 +1,4 @@
-"""Where photos lie in training pictures."""
+"""Describes where photos lie in training pictures."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,24 +8,32 @@ import numpy as np
 from posekit.core.arrays import Array
 
 Region = tuple[int, int, int, int]
-"""Left, top, width and height, all multiples of the mask's stride."""
+"""Left, top, width and height, all multiples of `MASK_STRIDE`."""
 
 
 class Tile(NamedTuple):
+    """A rectangle of a training picture that shows a warped view of one photo."""
+
     source: int
+    """The index of the photo's split."""
     photo: int
     people: slice
-    """The rows of its split that label it."""
+    """The people to label in this tile, as rows of that split."""
     region: Region
+    """Where the tile lies in the picture."""
     matrix: Array
-    """From the photo to the region's own pixels."""
+    """Maps the photo's pixels to the tile's, counted from the region's corner."""
 
 
 class BatchLayout:
-    """A batch's tiles as arrays, so that one round of array operations labels them all."""
+    """Holds a batch's tiles as arrays, so that all their labels can be transformed at once.
+
+    For each tile, `views` has its box as x1, y1, x2, y2, and `matrices` maps its photo to the whole picture.
+    For each person in any tile, `rows` has their row in the `PeopleTable`.
+    """
 
     def __init__(self, pictures: Sequence[Sequence[Tile]], first_rows: Sequence[int]) -> None:
-        """`first_rows` gives where each source starts in the table of people."""
+        """`pictures` has each picture's tiles. `first_rows` says where each source starts in the table."""
         self.count = len(pictures)
         self.tiles = tiles = [tile for picture in pictures for tile in picture]
         self.picture_of_tile = np.repeat(np.arange(self.count), [len(picture) for picture in pictures])
@@ -33,10 +41,12 @@ class BatchLayout:
         self.views[:, 2:] += self.views[:, :2]
         self.matrices = np.array([tile.matrix for tile in tiles])
         self.matrices[:, :, 2] += self.views[:, :2]
-        spans = [range(tile.people.start, tile.people.stop) for tile in tiles]
-        self.rows = np.array(
-            [first_rows[tile.source] + row for tile, span in zip(tiles, spans, strict=True) for row in span],
-            np.intp,
-        )
-        self.tile_of_person = np.repeat(np.arange(len(tiles)), [len(span) for span in spans])
+        rows: list[int] = []
+        people_counts = []
+        for tile in tiles:
+            first_row = first_rows[tile.source]
+            rows += range(first_row + tile.people.start, first_row + tile.people.stop)
+            people_counts.append(tile.people.stop - tile.people.start)
+        self.rows = np.array(rows, np.intp)
+        self.tile_of_person = np.repeat(np.arange(len(tiles)), people_counts)
         self.picture_of_person = self.picture_of_tile[self.tile_of_person]
