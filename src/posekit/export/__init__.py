@@ -1,1 +1,1 @@
-"""ONNX files, int8, and the check that they match their checkpoint."""
+"""Exports models to ONNX, in float or int8, and checks that the files match their checkpoints."""

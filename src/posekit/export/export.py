@@ -1,4 +1,4 @@
-"""Writing a model as one checked ONNX file."""
+"""Writes a model as one ONNX file, after checking that it matches the checkpoint."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -32,16 +32,19 @@ from posekit.inference.runtimes.choice import open_model
 
 @dataclass(frozen=True)
 class Exported:
+    """The result of an export. It can be used as the path of the file."""
+
     path: Path
     parity: Parity
-    """Of the float graph, which is also the one that int8 starts from."""
+    """How closely the float graph matches the checkpoint. An int8 export starts from that graph too."""
     int8: Int8Trial | None
+    """What int8 costs in accuracy and gains in speed, or None for a float export."""
 
     def __fspath__(self) -> str:
         return str(self.path)
 
 
-def _silently(photos: Sequence[int], description: str) -> Iterable[int]:
+def _no_progress(photos: Sequence[int], description: str) -> Iterable[int]:
     return photos
 
 
@@ -54,7 +57,7 @@ def export_onnx(
     data: str | Path | Dataset | None = None,
     threads: int | None = None,
     trust: str | Iterable[str] | None = None,
-    progress: Progress = _silently,
+    progress: Progress = _no_progress,
 ) -> Exported:
     """Write a run, a checkpoint or a float ONNX file as ONNX. If a check fails, nothing is written.
 
@@ -66,28 +69,30 @@ def export_onnx(
     if int8 and data is None:
         raise PosekitError("--int8 calibrates on training photos. Give them with --data PATH.")
     source = resolve_model(model)
-    kind = ".int8" if int8 else ".half" if half else ""
-    target = target_file([source], out, kind, _origin(source))
-    dataset = data if data is None or isinstance(data, Dataset) else load_dataset(data)
+    origin = origin_of("export", source)
+    target = target_file([source], out, _precision_suffix(half, int8), origin)
+    dataset = optional_dataset(data)
     int8_data = divide_photos(dataset) if int8 and dataset is not None else None
     trust_packages(trust)
     network = load_network(source)
 
-    for leftover in target.parent.glob(".exporting-*"):  # where 0.2.0 kept its drafts
+    for leftover in target.parent.glob(".exporting-*"):  # drafts that an older posekit may have left
         remove(leftover)
-    with OutputFolder(target.parent).create(target.stem, target.suffix, _origin(source)) as output:
+    with OutputFolder(target.parent).create(target.stem, target.suffix, origin) as output:
         draft = output.draft
         graph = build_graph(network, half)
         draft.write_bytes(graph.SerializeToString())
-        spec, exact = open_model(draft, threads=threads)
-        parity = check_parity(network, spec, exact, parity_photos(dataset), HALF if half else FLOAT)
+        spec, float_runtime = open_model(draft, threads=threads)
+        parity = check_parity(network, spec, float_runtime, parity_photos(dataset), HALF if half else FLOAT)
         trial = None
         if int8_data is not None:
             calibration, held_out = int8_data
-            graph = quantise(graph, exact, graph_inputs(spec, exact, calibration, CALIBRATION_PHOTOS))
+            batches = graph_inputs(spec, float_runtime, calibration, CALIBRATION_PHOTOS)
+            graph = quantise(graph, float_runtime, batches)
             describe(graph, spec)
             draft.write_bytes(graph.SerializeToString())
-            trial = run_trial(spec, exact, open_model(draft, threads=threads)[1], held_out, progress)
+            _, int8_runtime = open_model(draft, threads=threads)
+            trial = run_trial(spec, float_runtime, int8_runtime, held_out, progress)
             if trial.collapsed:
                 raise PosekitError(
                     f"The model collapses in int8: {trial.accuracy}. Nothing was written. "
@@ -99,16 +104,34 @@ def export_onnx(
 export = export_onnx
 
 
+def _precision_suffix(half: bool, int8: bool) -> str:
+    if int8:
+        return ".int8"
+    return ".half" if half else ""
+
+
+def optional_dataset(data: str | Path | Dataset | None) -> Dataset | None:
+    """Load `data` if it is a path, and otherwise return it unchanged."""
+    if data is None or isinstance(data, Dataset):
+        return data
+    return load_dataset(data)
+
+
 def target_file(sources: Sequence[Path], out: str | Path | None, kind: str, origin: str) -> Path:
-    """Give the file to write: `out`, or one beside the first model that is not a bundled one."""
-    source = next((each for each in sources if each.parent != BUNDLED_FOLDER), sources[0])
-    plain = source.name == CHECKPOINT or len(sources) > 1
-    name = f"{'model' if plain else source.stem}{kind}.onnx"
+    """Choose the file to write. `out` may name it or its folder. `kind`, such as ".int8", goes in its name.
+
+    Without `out`, it lies beside the first model that is not a bundled one, or else in the current folder.
+    """
+    source = next((path for path in sources if path.parent != BUNDLED_FOLDER), sources[0])
+    stem = "model" if source.name == CHECKPOINT or len(sources) > 1 else source.stem
+    name = f"{stem}{kind}.onnx"
     if out is None:
-        target = (Path() if source.parent == BUNDLED_FOLDER else source.parent) / name
+        folder = Path() if source.parent == BUNDLED_FOLDER else source.parent
+        target = folder / name
     else:
         target = Path(out).expanduser()
-        target = target / name if target.is_dir() else target
+        if target.is_dir():
+            target /= name
     if not is_onnx(target):
         raise PosekitError(f"The exported file's name must end in .onnx, and {target} does not.")
     if target.exists() and any(map(target.samefile, sources)):
@@ -120,13 +143,12 @@ def target_file(sources: Sequence[Path], out: str | Path | None, kind: str, orig
     return target
 
 
-def _origin(source: Path) -> str:
-    return origin_of("export", source)
-
-
 def parity_photos(dataset: Dataset | None) -> list[Pixels]:
-    count, rng = sum(BATCH_SHAPES), np.random.default_rng(0)
+    """Pick the photos of a parity check: from the data set if there is one, and otherwise generated ones."""
+    count = sum(BATCH_SHAPES.keys())
+    rng = np.random.default_rng(0)
     if dataset is None:
         return [scene(rng)[0] for _ in range(count)]
-    split = dataset.splits.get("train") or max(dataset.splits.values(), key=len)
+    has_training_photos = bool(dataset.splits.get("train"))
+    split = dataset.splits["train"] if has_training_photos else max(dataset.splits.values(), key=len)
     return [split.read(photo) for photo in rng.permutation(len(split))[:count]]

@@ -1,4 +1,4 @@
-"""From a network to an ONNX graph that describes itself and can go back into torch."""
+"""Traces a network into an ONNX graph that carries its ModelSpec and can be loaded back into torch."""
 
 import io
 import warnings
@@ -23,31 +23,47 @@ OPSET = 18
 
 
 def build_graph(network: PoseNetwork, half: bool = False) -> onnx.ModelProto:
-    """The weights keep their state_dict names, unfolded. `half` changes only how they are stored."""
+    """Trace the network into an ONNX model.
+
+    The weights keep their state_dict names, and batch norms are not folded, so torch can load them again.
+    `half` stores them in float16, but the graph still computes in float32.
+    """
     model = _trace_network(network, network.spec, network.output_names)
     graph = model.graph
     weights = {name: value.cpu().numpy() for name, value in inference_weights(network).items()}
     used = {name for node in graph.node for name in node.input}
-    if needed := [name for name in network.state_dict() if name in used and name not in weights]:
-        raise PosekitError(f"The network predicts with {needed[0]}, which is meant for training only.")
+    for name in network.state_dict():
+        if name in used and name not in weights:
+            raise PosekitError(
+                f"The network predicts with {name}, which is meant for training only and is not exported. "
+                "Move that layer out of `training_heads`."
+            )
     del graph.input[1:]  # the weights, which were traced as inputs
     _shorten_names(graph)
-
-    widened = {name: f"w{at}" for at, name in enumerate(weights) if half and _suits_half(weights[name])}
-    for node in graph.node:
-        node.input[:] = [widened.get(name, name) for name in node.input]
-    for name, value in weights.items():
-        graph.initializer.append(
-            numpy_helper.from_array(value.astype(np.float16) if name in widened else value, name)
-        )
-        if name in widened and name in used:
-            graph.node.insert(0, helper.make_node("Cast", [name], [widened[name]], to=TensorProto.FLOAT))
+    _store_weights(graph, weights, used, half)
     describe(model, network.spec)
     return model
 
 
+def _store_weights(graph: onnx.GraphProto, weights: dict[str, Array], used: set[str], half: bool) -> None:
+    """Add the weights as initialisers. Nodes read a float16 one through a Cast to float32."""
+    cast_names = {}
+    for index, (name, value) in enumerate(weights.items()):
+        if half and _suits_half(value):
+            cast_names[name] = f"w{index}"
+    for node in graph.node:
+        node.input[:] = [cast_names.get(name, name) for name in node.input]
+    for name, value in weights.items():
+        stored = value.astype(np.float16) if name in cast_names else value
+        graph.initializer.append(numpy_helper.from_array(stored, name))
+        if name in cast_names and name in used:
+            graph.node.insert(0, helper.make_node("Cast", [name], [cast_names[name]], to=TensorProto.FLOAT))
+
+
 def describe(model: onnx.ModelProto, spec: ModelSpec) -> None:
-    model.producer_name, model.producer_version = "posekit", version("posekit")
+    """Replace the model's metadata with its spec and a checksum."""
+    model.producer_name = "posekit"
+    model.producer_version = version("posekit")
     helper.set_model_props(model, {})
     checksum = OnnxFile.parse(model.SerializeToString()).checksum
     helper.set_model_props(model, {SPEC_KEY: spec.to_json(), CHECKSUM_KEY: checksum})
@@ -57,18 +73,16 @@ def _trace_network(
     network: torch.nn.Module, spec: ModelSpec, output_names: tuple[str, ...]
 ) -> onnx.ModelProto:
     width, height = spec.size
-    axes = (
-        {0: "batch", 1: "height", 2: "width"}
-        if method_named(spec.method).takes_any_size(spec)
-        else {0: "batch"}
-    )
+    axes = {0: "batch"}
+    if method_named(spec.method).takes_any_size(spec):
+        axes |= {1: "height", 2: "width"}
     return trace(
         network,
-        [torch.zeros(2, height, width, 3, dtype=torch.uint8)],  # a batch of 1 can freeze
+        [torch.zeros(2, height, width, 3, dtype=torch.uint8)],  # a batch size of 1 can become a constant
         input_names=[INPUT_NAME],
         output_names=list(output_names),
         dynamic_axes={INPUT_NAME: axes} | {name: {0: "batch"} for name in output_names},
-        # Together these keep it from renaming, merging or folding the weights.
+        # Together these keep the exporter from renaming, merging or folding the weights.
         export_params=False,
         keep_initializers_as_inputs=True,
         do_constant_folding=False,
@@ -76,11 +90,12 @@ def _trace_network(
 
 
 def trace(module: torch.nn.Module, example: Sequence[torch.Tensor], **options: Any) -> onnx.ModelProto:
+    """Trace a module on `example` inputs. The `options` go to `torch.onnx.export`."""
     traced: Any = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the parity check finds the faults that these only suspect
         try:
-            # The tracer takes under a second, and the exporter built on torch.export ten.
+            # The tracer takes under a second, and the newer exporter, built on torch.export, about ten.
             torch.onnx.export(module, tuple(example), traced, dynamo=False, opset_version=OPSET, **options)
         except RuntimeError as error:
             cause = str(error).splitlines()[0]
@@ -91,7 +106,7 @@ def trace(module: torch.nn.Module, example: Sequence[torch.Tensor], **options: A
 
 
 def _shorten_names(graph: onnx.GraphProto) -> None:
-    """The tracer names each node and value after its place in the source, which adds up."""
+    """Shrink the file by replacing the tracer's long names, which spell out each node's module path."""
     if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
         return  # the branches of an If refer to values by these names
     short = {output.name: output.name for output in graph.output} | {"": ""}

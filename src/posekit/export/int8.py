@@ -1,4 +1,7 @@
-"""Choosing int8's calibration pictures, and measuring what it loses and gains. Training photos only."""
+"""Chooses the photos that calibrate int8, and measures what int8 loses in accuracy and gains in speed.
+
+Both use training photos only.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +13,7 @@ from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.core.timing import seconds_in_turns
+from posekit.core.words import counted
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.subsets import select_photos
 from posekit.evaluation.protocols import evaluation_for
@@ -20,23 +24,29 @@ from posekit.metrics.score import TITLES, Score
 
 CALIBRATION_PHOTOS = 64
 TRIAL_PHOTOS = 300
-COLLAPSE_SHARE, COLLAPSE_POINTS = 0.25, 2.0
-"""A model has collapsed when it loses more than both: this share of its score, and this many points."""
+# A model has collapsed if int8 loses more than both this share of its score and this many points.
+COLLAPSE_SHARE = 0.25
+COLLAPSE_POINTS = 2.0
 LEAST_CORRELATION = 0.5
-"""Of the int8 maps with the float ones. It shows a collapse even where the float score is near 0."""
+"""A model has also collapsed if its int8 and float maps correlate less than this.
+
+Unlike the score, this shows a collapse even where the float score is near 0.
+"""
 
 Progress = Callable[[Sequence[int], str], Iterable[int]]
-"""Wraps a step's photos, given its description."""
+"""Shows progress: it takes the photos of a step and the step's description, and yields those photos."""
 
 
 @dataclass(frozen=True)
 class Int8Trial:
+    """The comparison of an int8 model with its float original, on photos that did not calibrate it."""
+
     photos: int
     float_score: Score
     int8_score: Score
     correlation: float
     float_seconds: float
-    """From frame to poses."""
+    """The time from one frame to its poses."""
     int8_seconds: float
     float_runtime: str
     int8_runtime: str
@@ -51,15 +61,17 @@ class Int8Trial:
 
     @property
     def collapsed(self) -> bool:
-        bearable = max(COLLAPSE_POINTS, COLLAPSE_SHARE * self.float_score.value)
-        return not (self.points_lost <= bearable and self.correlation >= LEAST_CORRELATION)
+        """Whether int8 has ruined the model. A NaN score or correlation counts as a collapse."""
+        tolerated = max(COLLAPSE_POINTS, COLLAPSE_SHARE * self.float_score.value)
+        return not (self.points_lost <= tolerated and self.correlation >= LEAST_CORRELATION)
 
     @property
     def accuracy(self) -> str:
         return (
             f"{TITLES[self.float_score.metric]} {self.float_score.value:.1f} in float and "
-            f"{self.int8_score.value:.1f} in int8 ({-self.points_lost:+.1f} points), on {self.photos} "
-            f"training photos that did not calibrate it; the maps' correlation is {self.correlation:.3f}"
+            f"{self.int8_score.value:.1f} in int8 ({-self.points_lost:+.1f} points), on "
+            f"{counted(self.photos, 'training photo')} that did not calibrate it; "
+            f"the maps' correlation is {self.correlation:.3f}"
         )
 
     @property
@@ -71,15 +83,15 @@ class Int8Trial:
 
 
 def divide_photos(dataset: Dataset) -> tuple[Dataset, Dataset]:
-    """Training photos with people in them: some to calibrate on, and others for the trial."""
+    """Divide the training photos that show people into a calibration set and a trial set."""
     train = dataset.splits.get("train")
-    peopled = np.zeros(0) if train is None else np.flatnonzero(train.posed_counts)
-    if train is None or len(peopled) < 2:
+    with_people = np.zeros(0) if train is None else np.flatnonzero(train.posed_counts)
+    if train is None or len(with_people) < 2:
         raise PosekitError(
-            f"int8 needs 2 or more labelled training photos, and {dataset.name} has {len(peopled)}. "
+            f"int8 needs 2 or more labelled training photos, and {dataset.name} has {len(with_people)}. "
             "Val and test photos never calibrate a model, so give the data that it was trained on."
         )
-    shuffled = np.random.default_rng(0).permutation(peopled)
+    shuffled = np.random.default_rng(0).permutation(with_people)
     cut = min(CALIBRATION_PHOTOS, len(shuffled) // 2)
     calibration, trial = (
         replace(dataset, splits={"train": select_photos(train, np.sort(photos))})
@@ -89,7 +101,10 @@ def divide_photos(dataset: Dataset) -> tuple[Dataset, Dataset]:
 
 
 def graph_inputs(spec: ModelSpec, runtime: Runtime, data: Dataset, limit: int) -> list[Array]:
-    """What the graph is given when the data is evaluated: fitted photos for a PPN, crops for an MPN."""
+    """Record up to `limit` inputs that the network gets when the data is evaluated, each a batch of one.
+
+    They are letterboxed photos for a finder, and crops for a refiner.
+    """
     recorder = _Recorder(runtime)
     evaluation = evaluation_for(data, "train", estimator_of(spec, recorder))
     for _ in evaluation.stream(evaluation.photos):
@@ -99,17 +114,16 @@ def graph_inputs(spec: ModelSpec, runtime: Runtime, data: Dataset, limit: int) -
 
 
 def run_trial(spec: ModelSpec, exact: Runtime, int8: Runtime, data: Dataset, progress: Progress) -> Int8Trial:
+    """Score and time the float model, `exact`, and the `int8` one on the training split of `data`."""
     estimators = {"float": estimator_of(spec, exact), "int8": estimator_of(spec, int8)}
     scores = {}
     for name, estimator in estimators.items():
         evaluation = evaluation_for(data, "train", estimator)
-        scores[name] = evaluation.score(
-            dict(evaluation.stream(progress(evaluation.photos, f"Scoring {name}")))
-        )
+        photos = progress(evaluation.photos, f"Scoring {name}")
+        scores[name] = evaluation.score(dict(evaluation.stream(photos)))
     frame = data.splits["train"].read(0)
-    seconds = seconds_in_turns(
-        {name: partial(each, frame) for name, each in estimators.items()}, 0.2, turns=3
-    )
+    calls = {name: partial(estimator, frame) for name, estimator in estimators.items()}
+    seconds = seconds_in_turns(calls, 0.2, turns=3)
     return Int8Trial(
         photos=len(data.splits["train"]),
         float_score=scores["float"],
@@ -123,10 +137,13 @@ def run_trial(spec: ModelSpec, exact: Runtime, int8: Runtime, data: Dataset, pro
 
 
 class _Recorder:
+    """Wraps a runtime, and keeps a copy of every input."""
+
     batch_size = 1
 
     def __init__(self, runtime: Runtime) -> None:
-        self.name, self._runtime = runtime.name, runtime
+        self.name = runtime.name
+        self._runtime = runtime
         self.inputs: list[Array] = []
 
     def __call__(self, images: Array) -> list[Array]:

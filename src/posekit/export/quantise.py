@@ -1,4 +1,4 @@
-"""From a float graph to one int8 graph, in the QDQ form that ONNX Runtime and OpenVINO both run."""
+"""Quantises a float graph to int8, in the quantise-dequantise (QDQ) form of ONNX Runtime and OpenVINO."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -31,34 +31,48 @@ class _Batches(quantization.CalibrationDataReader):
 
 
 def quantise(model: onnx.ModelProto, exact: Runtime, batches: Sequence[Array]) -> onnx.ModelProto:
-    """`exact` runs `model`. `batches` are inputs of the graph, which set the activations' ranges."""
+    """Return an int8 version of `model`, whose activation ranges are calibrated on the input `batches`.
+
+    `exact` runs the float model. Of two ways to calibrate, the one that agrees better with it is kept.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         folded = _folded(model, path)
         nodes = _int8_nodes(folded.graph)
         round_convolutions(folded, nodes, batches)
         onnx.save(folded, path)
-        # ResNets do best with ranges that hold every value, and mobile trunks with tighter ones.
+        # ResNets do best with ranges that hold every value, and mobile backbones with tighter ones.
         candidates = [_calibrated(path, nodes, batches, tight) for tight in (False, True)]
-    best = max(candidates, key=lambda own: correlation(exact, OnnxRuntime(own.SerializeToString()), batches))
-    # The tools declare every operator set that they know, which other runtimes may refuse.
-    del best.opset_import[:], best.graph.value_info[:]
+
+    def agreement(candidate: onnx.ModelProto) -> float:
+        return correlation(exact, OnnxRuntime(candidate.SerializeToString()), batches)
+
+    best = max(candidates, key=agreement)
+    del best.graph.value_info[:]
+    # ONNX Runtime's tools declare every operator set that they know, which other runtimes may refuse.
+    del best.opset_import[:]
     best.opset_import.extend(model.opset_import)
     return best
 
 
 def correlation(first: Runtime, second: Runtime, batches: Sequence[Array]) -> float:
-    """Of what varies over the last output's maps, since their levels alone would always agree."""
-    each = []
+    """Return the mean correlation between two runtimes' last outputs, over the first few batches.
+
+    Each map's mean is subtracted first, since the maps' overall levels alone would always agree.
+    """
+    correlations = []
     for batch in batches[:COMPARED_BATCHES]:
         outputs = (runtime(batch)[-1].astype(float) for runtime in (first, second))
         a, b = (maps - maps.mean(axis=(2, 3), keepdims=True) for maps in outputs)
-        each.append(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-30))
-    return float(np.mean(each))
+        correlations.append(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-30))
+    return float(np.mean(correlations))
 
 
 def _calibrated(path: Path, nodes: list[str], batches: Sequence[Array], tight: bool) -> onnx.ModelProto:
-    """A tight range is the mean of each batch's extremes."""
+    """Quantise the named nodes of the model at `path`.
+
+    An activation's range spans all its values, or with `tight`, the means of each batch's extremes.
+    """
     result = path.with_name("int8.onnx")
     quantization.quantize_static(
         path,
@@ -77,11 +91,11 @@ def _calibrated(path: Path, nodes: list[str], batches: Sequence[Array], tight: b
 
 
 def _folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
-    """With constants and batch norms folded, and a name on every node."""
+    """Return the model with constants and batch norms folded, and every node named. It overwrites `path`."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(path)
-    options.log_severity_level = 3
+    options.log_severity_level = 3  # errors only
     onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     folded = onnx.load(path)
     for index, node in enumerate(folded.graph.node):
@@ -91,12 +105,12 @@ def _folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
 
 
 def _int8_nodes(graph: onnx.GraphProto) -> list[str]:
-    """The layers, and what lies between them. The last layer mixes pixels with scores, so it stays float."""
+    """Name the nodes to quantise: the layers with weights, and the simple operations between them.
+
+    The last layer stays float, because its channels mix positions with scores, which need different ranges.
+    """
     weights = {tensor.name: tensor for tensor in graph.initializer}
-    feeds_a_layer: set[str] = set()
-    for node in reversed(graph.node):
-        if node.op_type in _LAYERS or (node.op_type != "Shape" and feeds_a_layer.intersection(node.output)):
-            feeds_a_layer.update(node.input)
+    feeds_a_layer = _values_feeding_layers(graph)
     chosen: list[str] = []
     int8_values: set[str] = set()
     for node in graph.node:
@@ -104,7 +118,8 @@ def _int8_nodes(graph: onnx.GraphProto) -> list[str]:
             continue
         if node.op_type in _LAYERS:
             # A 3x3 layer on the three colours runs faster in float.
-            suits = node.input[1] in weights and list(weights[node.input[1]].dims[1:]) != [3, 3, 3]
+            weight = weights.get(node.input[1])
+            suits = weight is not None and list(weight.dims[1:]) != [3, 3, 3]
         else:
             values = node.input if node.op_type == "Add" else node.input[:1]
             suits = node.op_type in _BETWEEN_LAYERS and int8_values.issuperset(values)
@@ -112,3 +127,12 @@ def _int8_nodes(graph: onnx.GraphProto) -> list[str]:
             chosen.append(node.name)
             int8_values.update(node.output)
     return chosen
+
+
+def _values_feeding_layers(graph: onnx.GraphProto) -> set[str]:
+    """Name the values that reach a later layer. Having only their shape read doesn't count."""
+    values: set[str] = set()
+    for node in reversed(graph.node):
+        if node.op_type in _LAYERS or (node.op_type != "Shape" and values.intersection(node.output)):
+            values.update(node.input)
+    return values

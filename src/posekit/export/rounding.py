@@ -1,4 +1,4 @@
-"""Rounding convolution weights so that their errors cancel.
+"""Rounds convolution weights so that their errors cancel.
 
 Plain rounding to 7 bits is most of what int8 loses. Neighbouring pixels are alike, so a kernel's
 errors matter mostly through their sum, which can be kept small. The average effect of
@@ -15,7 +15,7 @@ from posekit.core.arrays import Array
 from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 
 LEVELS = 64
-"""The steps from 0 to a filter's largest weight: the grid of ONNX Runtime's `reduce_range`."""
+"""The number of steps from 0 to a filter's largest weight, as with ONNX Runtime's `reduce_range`."""
 
 
 def round_convolutions(model: onnx.ModelProto, names: Collection[str], batches: Sequence[Array]) -> None:
@@ -26,12 +26,14 @@ def round_convolutions(model: onnx.ModelProto, names: Collection[str], batches: 
     for node in layers:
         exact = numpy_helper.to_array(tensors[node.input[1]])
         rounded = round_kernels(exact)
-        groups = means[node.input[0]].reshape(-1, 1, exact.shape[1])
-        errors = (exact - rounded).sum(axis=(2, 3)).reshape(len(groups), -1, exact.shape[1])
-        bias = (errors * groups).sum(-1).ravel()
-        if len(node.input) > 2:
+        # The bias makes up for the rounding: each kernel's summed error times its input channel's mean.
+        group_channels = exact.shape[1]
+        group_means = means[node.input[0]].reshape(-1, 1, group_channels)
+        errors = (exact - rounded).sum(axis=(2, 3)).reshape(len(group_means), -1, group_channels)
+        bias = (errors * group_means).sum(-1).ravel()
+        if len(node.input) > 2:  # the layer has a bias already
             bias += numpy_helper.to_array(tensors[node.input[2]])
-        # As new tensors, since folding lets layers share equal ones.
+        # These become new tensors, since after folding, several layers may share the old ones.
         node.input[1:] = [f"{node.name}.weight", f"{node.name}.bias"]
         model.graph.initializer.extend(map(numpy_helper.from_array, (rounded, bias), node.input[1:]))
     used = {name for node in model.graph.node for name in node.input}
@@ -40,18 +42,23 @@ def round_convolutions(model: onnx.ModelProto, names: Collection[str], batches: 
 
 
 def round_kernels(weight: Array) -> Array:
-    """To the nearest step, except that the closest calls go the other way until a kernel's sum is right."""
+    """Round each weight to a step of the grid, so that each kernel's sum stays as close as it can.
+
+    Weights go to the nearest step, except that those closest to halfway go the other way as far as needed.
+    """
     kernels = weight.reshape(*weight.shape[:2], -1)
     step = np.maximum(np.abs(kernels).max(axis=(1, 2), keepdims=True) / LEVELS, np.finfo(np.float32).tiny)
     nearest = np.round(kernels / step)
     errors = kernels / step - nearest
-    missing = np.round(errors.sum(-1, keepdims=True))
-    direction = np.sign(missing)
+    missing_steps = np.round(errors.sum(-1, keepdims=True))
+    direction = np.sign(missing_steps)
     closeness_rank = np.argsort(np.argsort(-errors * direction))
-    return ((nearest + direction * (closeness_rank < np.abs(missing))) * step).reshape(weight.shape)
+    goes_other_way = closeness_rank < np.abs(missing_steps)
+    return ((nearest + direction * goes_other_way) * step).reshape(weight.shape)
 
 
 def _channel_means(model: onnx.ModelProto, values: list[str], batches: Sequence[Array]) -> dict[str, Array]:
+    """Run the model on the batches, and return the mean of each channel of the named feature maps."""
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     pooled = [f"{value}.mean" for value in values]
@@ -59,5 +66,8 @@ def _channel_means(model: onnx.ModelProto, values: list[str], batches: Sequence[
         probe.graph.node.append(onnx.helper.make_node("GlobalAveragePool", [value], [mean]))
         probe.graph.output.add(name=mean)
     session = OnnxRuntime(probe.SerializeToString())
-    found = [session(batch)[len(model.graph.output) :] for batch in batches]
-    return {value: np.concatenate(each).mean(axis=0) for value, *each in zip(values, *found, strict=True)}
+    batch_means = [session(batch)[len(model.graph.output) :] for batch in batches]
+    means = {}
+    for index, value in enumerate(values):
+        means[value] = np.concatenate([outputs[index] for outputs in batch_means]).mean(axis=0)
+    return means
