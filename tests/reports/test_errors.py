@@ -6,6 +6,7 @@ import pytest
 
 from posekit.core.skeleton import Skeleton
 from posekit.metrics.coco import coco_ap
+from posekit.metrics.crowding import crowding_ap
 from posekit.reports.errors import write_error_report
 from posekit.reports.errors_analysis import Verdict, analyse
 
@@ -67,3 +68,15 @@ def test_the_page_is_self_contained_and_names_stay_text(labelled, predicted, tmp
     assert "script" not in page.tags and page.text.count(MARKUP) >= 3 and photo.name in page.text
     assert [link[:23] for link in page.links] == ["data:image/jpeg;base64,"]
     assert page.tags.count("rect") == (3 if poses else 4)
+
+
+@pytest.mark.parametrize("metric", [coco_ap, crowding_ap])
+def test_the_table_by_joint_says_what_it_shows(labelled, predicted, tmp_path, metric):
+    truth = labelled(SKELETON, [[PERSON]])
+    predictions = predicted(SKELETON, [[PERSON]])
+
+    write_error_report(tmp_path / "a.html", "", metric(truth, predictions), truth, predictions, 0.3, "mouse")
+
+    text = Page((tmp_path / "a.html").read_text("utf-8")).text
+    assert "The score is the mean keypoint similarity, with 0 for a missed mouse." in text
+    assert "Wrong mouse" in text and "Wrong person" not in text
