@@ -30,7 +30,7 @@ def chosen(heatmaps, lag):
         maps = maps[None].astype(np.float32)
         xy, confidence = decode(maps, MpnDecoding())
         peaks = peaks_of_heatmaps(maps, xy, confidence, pairs_of(LEGS), CROP)
-        paths.push(Peaks(peaks.xy[0], peaks.strength[0]), 230.0, frame / RATE)
+        paths.push(Peaks(peaks.xy[0], peaks.confidence[0]), 230.0, frame / RATE)
         seen.append((xy[0], confidence[0]))
         while len(seen) > (lag if frame < len(heatmaps) - 1 else 0):
             paths.pop(*seen[0])

@@ -10,7 +10,7 @@ from posekit.core.geometry import bounding_boxes
 from posekit.core.skeletons import COCO
 from posekit.prediction.tracking.identities import UNTRACKED, Identities
 from posekit.prediction.tracking.one_euro import OneEuroSmoother
-from posekit.prediction.tracking.smoothing import REACH, Smoother
+from posekit.prediction.tracking.smoothing import HALF_WINDOW_FRAMES, Smoother
 
 # COCO's joints of a person of height 1: x, y, and how far each swings while walking.
 BODY = np.array([
@@ -192,7 +192,7 @@ def smoothed_in_a_file(frames, times):
     smoother, smooth = Smoother(), []
     for number, (poses, time) in enumerate(zip(frames, times, strict=True)):
         smoother.push(poses, time)
-        if number >= REACH:
+        if number >= HALF_WINDOW_FRAMES:
             smooth.append(smoother.pop())
     return smooth + [smoother.pop() for _ in frames[len(smooth) :]]
 
@@ -204,7 +204,9 @@ def smoothed_in_a_file(frames, times):
 def test_a_file_is_smoothed_without_lag_and_keeps_its_peaks(speed, times):
     raw, smooth = smoothed(Walker((0, 0), speed=speed), times, noise=0, live=False)
     assert np.abs(smooth - raw)[:, 0].max() < 0.01  # the nose moves evenly
-    assert np.abs(smooth - raw)[REACH:-REACH].max() < 0.64  # an ankle swings through up to 64 px
+    assert (
+        np.abs(smooth - raw)[HALF_WINDOW_FRAMES:-HALF_WINDOW_FRAMES].max() < 0.64
+    )  # an ankle swings through up to 64 px
 
 
 @pytest.mark.parametrize("live", [True, False])

@@ -1,1 +1,1 @@
-"""From photos, videos and cameras to tracked poses and result files."""
+"""Runs a model on photos, videos and cameras, tracks the poses, and writes them to result files."""

@@ -1,4 +1,4 @@
-"""Poses as the rows of a COCO results file."""
+"""Converts poses to the rows of a COCO results file."""
 
 from typing import Any
 
@@ -8,15 +8,16 @@ from posekit.core.geometry import box_sizes
 from posekit.core.poses import Poses
 
 NAMES_KEY = "keypoint_names"
-"""posekit's addition to a file's first row, since COCO's results don't say which joint is which."""
+"""The key under which posekit adds the keypoints' names to a file's first row. COCO's format has none."""
 
 
 def coco_rows(
     poses: Poses, image_id: int | str, category_id: int | str = 1, *, boxes: bool = False
 ) -> list[dict[str, Any]]:
-    """Plain Python data. A lost joint keeps its position, because COCO scores it whatever its confidence.
+    """Return a result row for each person, as plain Python data.
 
-    Leave `boxes` off for a submission: a `bbox` changes pycocotools' APM and APL.
+    A lost keypoint keeps its position, because COCO scores it whatever its confidence. `boxes` adds a
+    `bbox` to each row. Leave it off for a submission, since it changes pycocotools' APM and APL.
     """
     joints = np.concatenate([poses.xy.astype(float).round(3), poses.confidence[..., None]], axis=-1)
     fields = {
@@ -28,8 +29,6 @@ def coco_rows(
         fields["bbox"] = np.hstack([poses.boxes[:, :2], box_sizes(poses.boxes)], dtype=float).round(3)
     if poses.track_ids is not None:
         fields["track_id"] = poses.track_ids
-    rows = zip(*(values.tolist() for values in fields.values()), strict=True)
-    return [
-        {"image_id": image_id, "category_id": category_id, **dict(zip(fields, row, strict=True))}
-        for row in rows
-    ]
+    columns = [values.tolist() for values in fields.values()]
+    ids = {"image_id": image_id, "category_id": category_id}
+    return [ids | dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]

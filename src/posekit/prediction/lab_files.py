@@ -1,6 +1,6 @@
-"""DeepLabCut's CSV and SLEAP's .slp, which the tools for analysing behaviour read.
+"""Writes DeepLabCut's CSV and SLEAP's .slp files, which the tools for analysing behaviour read.
 
-Both must know every track before their first frame, so the poses wait in a temporary file.
+Both formats list every track before the first frame, so the poses wait in a temporary file until the end.
 """
 
 import os
@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
@@ -24,50 +25,64 @@ from posekit.prediction.tracking.identities import UNTRACKED
 
 
 class _Picture(NamedTuple):
+    """What is kept of one prediction until the file is written."""
+
     source: Source
     frame: int | None
     shape: tuple[int, ...]
     ids: list[int]
-    """In a photo, the subjects count from 1."""
+    """The track ids. A photo has none, so its subjects are numbered from 1."""
     joints: Array
-    """(N, K, 3): x, y and confidence. A lost joint's x and y are NaN."""
+    """Each keypoint's x, y and confidence, (N, K, 3). A lost keypoint's x and y are NaN."""
     scores: list[float]
 
 
 Finish = Callable[[Iterator[_Picture], Skeleton, list[int]], None]
+"""A function that writes a whole file, given its pictures, the skeleton and all the track ids."""
 
 
 @contextmanager
 def dlc_file(path: Path, single: bool) -> Iterator[Write]:
-    """Write a row for each picture. A `single` subject gets DeepLabCut's layout for one animal."""
+    """Open a writer of DeepLabCut's CSV, with a row for each picture and columns for each track.
+
+    `single` chooses DeepLabCut's layout for one animal.
+    """
 
     def finish(pictures: Iterator[_Picture], skeleton: Skeleton, ids: list[int]) -> None:
-        ids, names = ids or [1], [csv_cell(name) for name in skeleton.names]
-        columns = [
-            (track, name, axis) for track in ids for name in names for axis in ("x", "y", "likelihood")
-        ]
-        header = {
-            "scorer": ["posekit"] * len(columns),
-            "individuals": [_individual(track) for track, _, _ in columns],
-            "bodyparts": [name for _, name, _ in columns],
-            "coords": [axis for _, _, axis in columns],
-        }
-        if single:
-            del header["individuals"]
-        absent = ",,," * len(names)
+        if not ids:  # the file needs columns even if nobody was found
+            ids = [1]
+        absent_subject = ",,," * len(skeleton)
         with path.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(",".join([title, *cells]) + "\n" for title, cells in header.items())
+            file.writelines(_dlc_header(skeleton, ids, single))
             for picture in pictures:
-                cells = dict(zip(picture.ids, map(_dlc_cells, picture.joints), strict=True))
+                cells_by_id = dict(zip(picture.ids, map(_dlc_cells, picture.joints), strict=True))
+                cells = "".join(cells_by_id.get(track, absent_subject) for track in ids)
                 index = csv_cell(picture.source.name) if picture.frame is None else picture.frame
-                file.write(f"{index}{''.join(cells.get(track, absent) for track in ids)}\n")
+                file.write(f"{index}{cells}\n")
 
-    with _gathering(path, finish) as write:
+    with _spooling(path, finish) as write:
         yield write
 
 
+def _dlc_header(skeleton: Skeleton, ids: list[int], single: bool) -> list[str]:
+    names = [csv_cell(name) for name in skeleton.names]
+    columns = list(product(ids, names, ("x", "y", "likelihood")))
+    header = {
+        "scorer": ["posekit"] * len(columns),
+        "individuals": [_individual(track) for track, _, _ in columns],
+        "bodyparts": [name for _, name, _ in columns],
+        "coords": [axis for _, _, axis in columns],
+    }
+    if single:
+        del header["individuals"]
+    return [",".join([title, *cells]) + "\n" for title, cells in header.items()]
+
+
 def _dlc_cells(joints: Array) -> str:
-    return "".join(f",{x:.2f},{y:.2f},{sure:.4g}" if sure else ",,,0" for x, y, sure in joints.tolist())
+    """Format one subject's keypoints as CSV cells, each with a comma in front."""
+    return "".join(
+        f",{x:.2f},{y:.2f},{confidence:.4g}" if confidence else ",,,0" for x, y, confidence in joints.tolist()
+    )
 
 
 def require_sleap() -> None:
@@ -77,7 +92,10 @@ def require_sleap() -> None:
 
 @contextmanager
 def slp_file(path: Path) -> Iterator[Write]:
-    """Write predicted instances that point at their video or photos. sleap-io holds them all in memory."""
+    """Open a writer of SLEAP's predicted instances, which refer to their video or photos by path.
+
+    sleap-io holds them all in memory while the file is written.
+    """
     import sleap_io as sleap
 
     def finish(pictures: Iterator[_Picture], skeleton: Skeleton, ids: list[int]) -> None:
@@ -87,23 +105,27 @@ def slp_file(path: Path) -> Iterator[Write]:
         tracks = {track: sleap.Track(_individual(track)) for track in ids}
         videos: dict[Source, sleap.Video] = {}
         frames = []
-        for source, frame, shape, own_ids, joints, scores in pictures:
+        for picture in pictures:
+            source = picture.source
             if source not in videos:
                 # A stream's address may hold a password.
                 name = source.name if source.live else os.path.abspath(source.location)  # noqa: PTH100
                 videos[source] = sleap.Video(name, open_backend=False)
-            videos[source].backend_metadata["shape"] = ((frame or 0) + 1, *shape)
-            instances = [
-                sleap.PredictedInstance.from_numpy(
-                    points[:, :2], nodes, points[:, 2], score, None if frame is None else tracks.get(track)
+            number = 0 if picture.frame is None else picture.frame  # a photo is a video of one frame
+            videos[source].backend_metadata["shape"] = (number + 1, *picture.shape)
+            instances = []
+            for track_id, points, score in zip(picture.ids, picture.joints, picture.scores, strict=True):
+                track = None if picture.frame is None else tracks.get(track_id)
+                instances.append(
+                    sleap.PredictedInstance.from_numpy(points[:, :2], nodes, points[:, 2], score, track)
                 )
-                for track, points, score in zip(own_ids, joints, scores, strict=True)
-            ]
-            frames.append(sleap.LabeledFrame(videos[source], frame or 0, instances))
-        used = [] if all(source.kind == "photo" for source in videos) else list(tracks.values())
-        sleap.save_slp(sleap.Labels(frames, list(videos.values()), [nodes], used), str(path), verbose=False)
+            frames.append(sleap.LabeledFrame(videos[source], number, instances))
+        only_photos = all(source.kind == "photo" for source in videos)
+        used_tracks = [] if only_photos else list(tracks.values())
+        labels = sleap.Labels(frames, list(videos.values()), [nodes], used_tracks)
+        sleap.save_slp(labels, str(path), verbose=False)
 
-    with _gathering(path, finish) as write:
+    with _spooling(path, finish) as write:
         yield write
 
 
@@ -112,29 +134,30 @@ def _individual(track: int) -> str:
 
 
 @contextmanager
-def _gathering(path: Path, finish: Finish) -> Iterator[Write]:
-    ids: set[int] = set()
+def _spooling(path: Path, finish: Finish) -> Iterator[Write]:
+    """Open a writer that collects the predictions in a temporary file, and gives them to `finish` at last."""
+    all_ids: set[int] = set()
     skeleton = None
 
     def write(prediction: Prediction) -> None:
         nonlocal skeleton
-        poses, skeleton = prediction.poses, prediction.poses.skeleton
-        own = list(range(1, len(poses) + 1)) if poses.track_ids is None else poses.track_ids.tolist()
-        ids.update(own)
+        poses = prediction.poses
+        skeleton = poses.skeleton
+        ids = list(range(1, len(poses) + 1)) if poses.track_ids is None else poses.track_ids.tolist()
+        all_ids.update(ids)
         confidence = poses.confidence[..., None]
         joints = np.concatenate([np.where(confidence > 0, poses.xy, np.nan), confidence], axis=-1)
-        shape = prediction.image.shape
-        pickle.dump(
-            _Picture(prediction.source, prediction.frame, shape, own, joints, poses.score.tolist()), spool
-        )
+        scores = poses.score.tolist()
+        picture = _Picture(prediction.source, prediction.frame, prediction.image.shape, ids, joints, scores)
+        pickle.dump(picture, spool)
 
     with TemporaryFile(dir=path.parent) as spool:
         yield write
         if skeleton is not None:
-            finish(_unspooled(spool), skeleton, sorted(ids - {UNTRACKED}))
+            finish(_read_spool(spool), skeleton, sorted(all_ids - {UNTRACKED}))
 
 
-def _unspooled(spool: IO[bytes]) -> Iterator[_Picture]:
+def _read_spool(spool: IO[bytes]) -> Iterator[_Picture]:
     end = spool.tell()
     spool.seek(0)
     while spool.tell() < end:

@@ -1,4 +1,4 @@
-"""COCO JSON, tidy CSV and OpenPose JSON, written as the predictions come."""
+"""Writes COCO JSON, tidy CSV and OpenPose JSON, one prediction at a time."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ from posekit.prediction.streaming import Prediction
 from posekit.prediction.tracking.identities import UNTRACKED
 
 Write = Callable[[Prediction], None]
+"""A writer: a function that saves one prediction."""
 
 CSV_COLUMNS = ("source", "frame", "time", "person", "track_id", "score", "keypoint", "x", "y", "confidence")
 OPENPOSE_JOINTS = (
@@ -23,33 +24,53 @@ OPENPOSE_JOINTS = (
     "left_wrist", "right_hip", "right_knee", "right_ankle", "left_hip", "left_knee", "left_ankle",
     "right_eye", "left_eye", "right_ear", "left_ear",
 )  # fmt: skip
-# Readers of OpenPose's files expect these, which it leaves empty unless asked for faces, hands or 3D.
+_OPENPOSE_LIMB_JOINTS = frozenset(OPENPOSE_JOINTS[2:14])
+"""The shoulders, elbows, wrists, hips, knees and ankles."""
+_OPENPOSE_NECK = OPENPOSE_JOINTS.index("neck")
+_OPENPOSE_SHOULDERS = [OPENPOSE_JOINTS.index("right_shoulder"), OPENPOSE_JOINTS.index("left_shoulder")]
 _OPENPOSE_UNUSED: dict[str, list[float]] = {
-    key: []
-    for part in ("face", "hand_left", "hand_right")
-    for key in (f"{part}_keypoints_2d", f"{part}_keypoints_3d", "pose_keypoints_3d")
+    "face_keypoints_2d": [],
+    "face_keypoints_3d": [],
+    "pose_keypoints_3d": [],
+    "hand_left_keypoints_2d": [],
+    "hand_left_keypoints_3d": [],
+    "hand_right_keypoints_2d": [],
+    "hand_right_keypoints_3d": [],
 }
+"""Readers of OpenPose's files expect these keys, which it leaves empty unless asked to fill them."""
+_JSON_INTEGER_LIMIT = 2**53
+"""JSON readers may round integers from this size on."""
 
 
 @contextmanager
 def coco_file(path: Path, sources: list[Source]) -> Iterator[Write]:
-    """Image ids are frame numbers, or photos' names: as numbers where all of them are, as in COCO."""
-    numbers = [_number(source) for source in sources]
-    numbered = None not in numbers and len(set(numbers)) == len(numbers)
-    separator = b"\n"
+    """Open a writer of a COCO results file.
+
+    A frame's image id is its number, and a photo's is its name. If all the photos are named by distinct
+    numbers, as COCO's are, those numbers are the ids.
+    """
+    numbers = [_number_in_name(source) for source in sources]
+    named_by_numbers = None not in numbers and len(set(numbers)) == len(numbers)
+    is_first_row = True
+
+    def image_id_of(prediction: Prediction) -> int | str:
+        if prediction.frame is not None:
+            return prediction.frame
+        number = _number_in_name(prediction.source) if named_by_numbers else None
+        return prediction.source.name if number is None else number
 
     def write(prediction: Prediction) -> None:
-        nonlocal separator
-        source, frame = prediction.source, prediction.frame
-        number = _number(source) if frame is None and numbered else frame
-        extras = (
-            {"file_name": source.name} if prediction.time is None else {"time": round(prediction.time, 6)}
-        )
-        for row in coco_rows(prediction.poses, source.name if number is None else number, boxes=True):
-            if separator == b"\n":
+        nonlocal is_first_row
+        for row in coco_rows(prediction.poses, image_id_of(prediction), boxes=True):
+            if is_first_row:
                 row[NAMES_KEY] = prediction.poses.skeleton.names
-            file.write(separator + orjson.dumps(row | extras))
-            separator = b",\n"
+            if prediction.time is None:
+                row["file_name"] = prediction.source.name
+            else:
+                row["time"] = round(prediction.time, 6)
+            separator = b"\n" if is_first_row else b",\n"
+            file.write(separator + orjson.dumps(row))
+            is_first_row = False
 
     with path.open("wb") as file:
         file.write(b"[")
@@ -59,29 +80,35 @@ def coco_file(path: Path, sources: list[Source]) -> Iterator[Write]:
             file.write(b"\n]\n")
 
 
-def _number(source: Source) -> int | None:
+def _number_in_name(source: Source) -> int | None:
+    """Return the number that a file is named by, such as 42 for 000042.jpg, or None."""
     stem = PurePosixPath(source.name).stem
-    return int(stem) if stem.isdecimal() and int(stem) < 2**53 else None  # JSON readers round larger ones
+    if stem.isdecimal() and int(stem) < _JSON_INTEGER_LIMIT:
+        return int(stem)
+    return None
 
 
 @contextmanager
 def csv_file(path: Path) -> Iterator[Write]:
-    """One row for each joint of each person. A lost joint has no position."""
+    """Open a writer of a CSV with a row for each keypoint of each person. A lost keypoint has no position."""
 
     def write(prediction: Prediction) -> None:
         poses = prediction.poses
-        when = "," if prediction.time is None else f"{prediction.frame},{prediction.time:.6f}"
-        source, *names = map(csv_cell, (prediction.source.name, *poses.skeleton.names))
+        source = csv_cell(prediction.source.name)
+        frame_and_time = "," if prediction.time is None else f"{prediction.frame},{prediction.time:.6f}"
+        names = [csv_cell(name) for name in poses.skeleton.names]
         rows = []
         for person, (track, score) in enumerate(zip(_track_ids(poses), poses.score.tolist(), strict=True)):
-            who = f"{source},{when},{person},{'' if track == UNTRACKED else track},{score:.4f}"
+            track_cell = "" if track == UNTRACKED else track
+            person_cells = f"{source},{frame_and_time},{person},{track_cell},{score:.4f}"
             joints = zip(names, poses.xy[person].tolist(), poses.confidence[person].tolist(), strict=True)
-            rows += [
-                f"{who},{name},{x:.2f},{y:.2f},{confidence:.4g}\n" if confidence else f"{who},{name},,,0\n"
-                for name, (x, y), confidence in joints
-            ]
+            for name, (x, y), confidence in joints:
+                if confidence:
+                    rows.append(f"{person_cells},{name},{x:.2f},{y:.2f},{confidence:.4g}\n")
+                else:
+                    rows.append(f"{person_cells},{name},,,0\n")
         file.write("".join(rows))
-        if prediction.source.live:  # for whoever follows the file, and because a recording can't be redone
+        if prediction.source.live:  # somebody may be reading the file, and a recording can't be redone
             file.flush()
 
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -91,14 +118,17 @@ def csv_file(path: Path) -> Iterator[Write]:
 
 @lru_cache(maxsize=2048)
 def csv_cell(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the text as a formula."""
+    """Escape text for a CSV cell. A leading apostrophe keeps a spreadsheet from running it as a formula."""
     if text.lstrip().startswith(("=", "+", "-", "@")):
         text = "'" + text
     # Quoted at semicolons and tabs too, where a spreadsheet in another locale would start a cell.
-    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',;\t"\r\n') else text
+    if any(mark in text for mark in ',;\t"\r\n'):
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
 def write_openpose(path: Path, poses: Poses) -> None:
+    """Write one picture's poses as an OpenPose JSON file."""
     people = [
         {"person_id": [track], "pose_keypoints_2d": joints.ravel().tolist(), **_OPENPOSE_UNUSED}
         for track, joints in zip(_track_ids(poses), _openpose_joints(poses), strict=True)
@@ -107,14 +137,20 @@ def write_openpose(path: Path, poses: Poses) -> None:
 
 
 def _openpose_joints(poses: Poses) -> Array:
-    """OpenPose's 18 for a skeleton with human limbs, and any other skeleton's own."""
+    """Return each keypoint's x, y and confidence, (N, K, 3), with zeros for a missing one.
+
+    A skeleton with human limbs is converted to OpenPose's 18 keypoints. Any other keeps its own.
+    """
     joints = np.concatenate([poses.xy, poses.confidence[..., None]], axis=-1, dtype=float)
     names = poses.skeleton.names
-    if set(OPENPOSE_JOINTS[2:14]) <= set(names):
+    if _OPENPOSE_LIMB_JOINTS.issubset(names):
         order = np.array([names.index(name) if name in names else -1 for name in OPENPOSE_JOINTS])
-        joints = joints[:, order] * (order >= 0)[:, None]
-        shoulders = joints[:, [2, 5]]  # OpenPose's neck lies between them, lower than MPII's or LSP's
-        joints[:, 1, :2], joints[:, 1, 2] = shoulders[..., :2].mean(axis=1), shoulders[..., 2].min(axis=1)
+        joints = joints[:, order]
+        joints[:, order < 0] = 0
+        # OpenPose's neck lies between the shoulders, lower than MPII's or LSP's.
+        shoulders = joints[:, _OPENPOSE_SHOULDERS]
+        joints[:, _OPENPOSE_NECK, :2] = shoulders[..., :2].mean(axis=1)
+        joints[:, _OPENPOSE_NECK, 2] = shoulders[..., 2].min(axis=1)
     return np.where(joints[..., 2:] > 0, joints.round(4), 0.0)
 
 

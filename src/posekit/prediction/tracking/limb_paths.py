@@ -1,8 +1,12 @@
-"""Choosing, over time, which peak is the left joint and which the right: a Viterbi search.
+"""Corrects left-right swaps, by a Viterbi beam search over the heatmap peaks of successive frames.
 
-A *limb* is two neighbouring flip pairs, such as the knees and the ankles, and so has four joints. In each
-frame every joint takes one of its pair's peaks, or is guessed. A path through these choices costs less
-the more the network believed them and the more evenly the joints move. Positions are complex numbers.
+A *limb* is two neighbouring flip pairs, such as the knees and the ankles, so it has four keypoints. In each
+frame, every keypoint either takes one of its pair's peaks or is *guessed* from its motion. These four choices
+are the limb's *state*, and a *path* is a state for each frame. A path's cost is low if the network was
+confident of its peaks (the observation cost) and its keypoints move evenly (the motion cost).
+
+Positions are complex numbers, x + iy, in pixels. In the constants, lengths are shares of the person's size,
+times are in seconds, and costs are negative log-likelihoods.
 """
 
 import itertools
@@ -16,155 +20,274 @@ from posekit.core.skeleton import Skeleton
 from posekit.prediction.tracking.peaks import PEAKS, Peaks, pairs_of
 
 GUESS_CONFIDENCE = 0.1
-"""The most confidence of a joint that no peak supports."""
-BEAM = 32
-"""The paths that are kept for each limb."""
+"""The highest confidence that is reported for a keypoint which no peak supports."""
+BEAM_WIDTH = 32
+"""The number of paths that are kept for each limb."""
 
-# Lengths are shares of the person's size, times are seconds, and costs are negative log-likelihoods.
-NOISE, DRIFT, ACCELERATION = 0.012, 0.15, 3.0
-"""How far a joint may be from its expected place: at once, for each second, and for each second squared."""
-WIDEST_SPREAD = 0.5
-VELOCITY_MEMORY, COASTING = 0.03, 0.2
-"""How long a velocity is averaged, and how long it carries an unseen joint."""
+# The motion cost.
+POSITION_NOISE = 0.012
+"""How far a keypoint may lie from its prediction, however little time has passed."""
+VELOCITY_NOISE = 0.15
+"""What that tolerance gains for each second since the keypoint last took a peak."""
+ACCELERATION_NOISE = 3.0
+"""What it gains for each such second squared."""
+MAX_TOLERANCE = 0.5
+"""The most that the tolerance grows to."""
+VELOCITY_TIME_CONSTANT = 0.03
+"""The time over which a keypoint's velocity is averaged."""
+COASTING_TIME_CONSTANT = 0.2
+"""The time for which that velocity goes on carrying a guessed keypoint."""
+GUESS_COST = 0.5
+"""The cost of guessing a keypoint in one frame."""
+GUESS_COST_PER_SECOND = 10.0
+"""What that cost gains for each second since the keypoint last took a peak."""
+UNCONFIRMED_GUESS_COST = 3.0
+"""The extra cost of a guess in the newest frame, which may well be hiding a sudden movement."""
+
+# The observation cost.
 SWAP_COST = 0.5
-"""For each frame in which the network is taken to have exchanged a whole limb's sides."""
+"""The cost of each frame in which the network is taken to have swapped a whole limb's sides."""
 PARTNER_SHARE = 0.1
-"""How much a peak of one side counts for the other, apart from such a swap."""
-UNUSED_PEAK_COST, PEAK_RADIUS = 2.0, 0.04
-FAINTEST = 0.03
-GUESS_COST, GUESS_COST_PER_SECOND = 0.5, 10.0
-OPEN_GUESS_COST = 3.0
-"""A guess that no later frame has borne out may well be hiding a sudden movement."""
+"""The share of one side's confidence at a peak that counts for the other side, apart from such a swap."""
+BASE_LIKELIHOOD = 0.03
+"""The likelihood of a choice that has no confidence behind it, such as a guess."""
+UNUSED_PEAK_COST = 2.0
+"""The cost of a peak of confidence 1 that neither keypoint of its pair takes."""
+PEAK_RADIUS = 0.04
+"""A peak counts as partly taken by a keypoint within this distance of it."""
 INDEPENDENT_AFTER = 1 / 30
-"""A network repeats its mistakes in frames that are closer together, so these count for less."""
+"""A network repeats its mistakes in frames that are closer in time than this, so they count for less."""
 
-_GUESS, _NEVER = PEAKS, 1e-30
-_CHOICES = np.array(list(itertools.product(range(PEAKS + 1), repeat=4)))
-"""(states, 4): each joint's peak. The joints are a limb's first left and right, then its second."""
-_TAKES = (_CHOICES.T[:, None] == np.arange(PEAKS + 1)[:, None]).reshape(-1, len(_CHOICES)).astype(np.float32)
-"""(4 x options, states). A product with it sums the costs of each state's four choices."""
+_GUESS = PEAKS
+"""The choice that stands for a guess. The choices below it are the indices of peaks."""
+_IMPOSSIBLE = 1e-30
+"""The likelihood of a forbidden choice. It is above 0 to keep the costs finite."""
+_NEVER_SEEN_AGE = 1e3
+"""A keypoint's age before its first frame: so long ago that its position means nothing."""
 _JOINTS = np.arange(4)
+"""A limb's keypoints: the left and right of its first pair, then the left and right of its second."""
+_STATES = np.array(list(itertools.product(range(PEAKS + 1), repeat=4)))
+"""Each keypoint's choice in every possible state, (states, 4)."""
+_ONE_HOT_STATES = (
+    (_STATES.T[:, None] == np.arange(PEAKS + 1)[:, None]).reshape(-1, len(_STATES)).astype(np.float32)
+)
+"""The same as one-hot columns, (4 x choices, states). A product with it sums each state's four costs."""
 
 
 @cache
 def limbs_of(skeleton: Skeleton) -> Array:
-    """Give (limbs, 2) indices of flip pairs, joined along edges from the loose ends inwards.
+    """Group the flip pairs into limbs, and return the two pairs' indices for each, (limbs, 2).
 
-    A pair without a free neighbour is a limb by itself.
+    Pairs are joined along the skeleton's edges, from the extremities inwards. A pair that has no
+    neighbour left is joined with itself.
     """
-    pair_of = {joint: pair for pair, joints in enumerate(skeleton.flip_pairs) for joint in joints}
+    pair_of: dict[int, int] = {}
+    for pair, (left, right) in enumerate(skeleton.flip_pairs):
+        pair_of[left] = pair_of[right] = pair
     links = {(pair_of[a], pair_of[b]) for a, b in skeleton.edges if a in pair_of and b in pair_of}
-    free, limbs = set(range(len(skeleton.flip_pairs))), []
+    links |= {(second, first) for first, second in links}
+    ungrouped = set(range(len(skeleton.flip_pairs)))
 
     def neighbours(pair: int) -> list[int]:
-        return [other for other in sorted(free - {pair}) if {(pair, other), (other, pair)} & links]
+        return [other for other in sorted(ungrouped - {pair}) if (pair, other) in links]
 
-    while free:
-        end = min(sorted(free), key=lambda pair: len(neighbours(pair)))
-        limbs.append((end, next(iter(neighbours(end)), end)))
-        free -= set(limbs[-1])
+    limbs = []
+    while ungrouped:
+        outer = min(sorted(ungrouped), key=lambda pair: len(neighbours(pair)))
+        inner = min(neighbours(outer), default=outer)
+        limbs.append((outer, inner))
+        ungrouped -= {outer, inner}
     return np.array(limbs, int).reshape(-1, 2)
 
 
 class LimbPaths:
-    """One person's best paths. `push` each sighting, and `pop` it at once or some frames later."""
+    """Runs the beam search for all the limbs of one person.
+
+    `push` each frame's peaks, and `pop` its result, either at once or, for a better one, some frames later.
+    """
 
     def __init__(self, skeleton: Skeleton) -> None:
         self._limbs = limbs_of(skeleton)
         self._joints = pairs_of(skeleton)[self._limbs].reshape(-1, 4)
-        self._rows = np.arange(len(self._limbs))[:, None]
-        shape = (len(self._limbs), 1, 4)
-        self._cost = np.zeros(shape[:2], np.float32)
-        # For each path and joint: where it last took a peak, how fast it went there, and how long ago.
-        self._place, self._velocity = np.zeros(shape, np.complex64), np.zeros(shape, np.complex64)
-        self._age = np.full(shape, 1e3, np.float32)
-        self._time: float | None = None
-        self._chosen = np.zeros((*shape[:2], 0, 4), np.int8)
-        self._points = np.zeros((*shape[:2], 0, 4), np.complex64)
-        self._pending: deque[tuple[float, Array]] = deque()
-        self._popped: tuple[float, Array] | None = None
+        """The skeleton's index of each limb's keypoints, (limbs, 4)."""
+        self._limb_index = np.arange(len(self._limbs))[:, None]
+        self._last_time: float | None = None
 
-    def push(self, seen: Peaks, size: float, time: float) -> None:
-        """`size` is the person's length in pixels."""
-        elapsed, self._time = INDEPENDENT_AFTER if self._time is None else time - self._time, time
-        peaks = (seen.xy[..., 0] + 1j * seen.xy[..., 1]).astype(np.complex64)[self._limbs]
-        strength = seen.strength[self._limbs].astype(np.float32)
-        offered = peaks.repeat(2, axis=1)
+        # The beam has the axes (limbs, paths, ...), and starts with a single path.
+        beam = (len(self._limbs), 1)
+        self._cost = np.zeros(beam, np.float32)
+        self._position = np.zeros((*beam, 4), np.complex64)
+        """Where each keypoint last took a peak."""
+        self._velocity = np.zeros((*beam, 4), np.complex64)
+        """How fast it was moving then, in pixels a second."""
+        self._age = np.full((*beam, 4), _NEVER_SEEN_AGE, np.float32)
+        """How many seconds ago that was."""
+        self._choice_history = np.zeros((*beam, 0, 4), np.int8)
+        """Each keypoint's choice in the frames that are not yet popped, (limbs, paths, frames, 4)."""
+        self._position_history = np.zeros((*beam, 0, 4), np.complex64)
+        """Its position in those frames."""
+
+        self._pending: deque[tuple[float, Array]] = deque()
+        """The time and the peaks' confidences of each of those frames."""
+        self._last_popped: tuple[float, Array] | None = None
+        """The time and the positions of the frame before them."""
+
+    def push(self, peaks: Peaks, size: float, time: float) -> None:
+        """Extend the paths by one frame. `size` is the longer side of the person's box, in pixels."""
+        elapsed = INDEPENDENT_AFTER if self._last_time is None else time - self._last_time
+        self._last_time = time
+        peak_positions = (peaks.xy[..., 0] + 1j * peaks.xy[..., 1]).astype(np.complex64)[self._limbs]
+        peak_confidence = peaks.confidence[self._limbs].astype(np.float32)
+        candidates = peak_positions.repeat(2, axis=1)  # (limbs, 4, PEAKS): both sides share a pair's peaks
 
         age = self._age + elapsed
-        expected = self._place + self._velocity * (COASTING * -np.expm1(age / -COASTING))
-        spread = np.minimum(NOISE + age * (DRIFT + ACCELERATION * age), WIDEST_SPREAD)
-        miss = np.abs(offered[:, None] - expected[..., None]) / (size * spread)[..., None]
-        moving = np.empty((*age.shape, PEAKS + 1), np.float32)
-        moving[..., :PEAKS] = 3 * np.log1p(miss * miss / 4)  # Student's t, so that a true leap stays possible
-        moving[..., _GUESS] = GUESS_COST + GUESS_COST_PER_SECOND * age
-        so_far = self._cost + 2 * np.log(spread).sum(axis=-1)
-        costs = _TAKES.T @ moving.reshape(*age.shape[:2], -1).transpose(0, 2, 1) + so_far[:, None]
+        coasting_time = COASTING_TIME_CONSTANT * -np.expm1(age / -COASTING_TIME_CONSTANT)
+        predicted = self._position + self._velocity * coasting_time
 
-        seeing = _seeing_costs(peaks / size, strength) * min(1.0, elapsed / INDEPENDENT_AFTER)
-        rows, parents = self._rows, costs.argmin(axis=-1)
-        totals = costs[rows, np.arange(len(_CHOICES)), parents] + seeing
-        states = totals.argpartition(BEAM)[:, :BEAM]
-        parents, totals, chosen = parents[rows, states], totals[rows, states], _CHOICES[states]
-        self._cost = totals - totals.min(axis=1, keepdims=True)
+        path_costs = self._costs_with_motion(candidates, predicted, age, size)
+        frame_weight = min(1.0, elapsed / INDEPENDENT_AFTER)
+        observation_costs = _observation_costs(peak_positions / size, peak_confidence) * frame_weight
+        parents, choices, costs = self._best_extensions(path_costs, observation_costs)
 
-        guessed, age, before = chosen == _GUESS, age[rows, parents], self._place[rows, parents]
-        taken = offered[rows[..., None], _JOINTS, chosen % PEAKS]
-        self._place = np.where(guessed, before, taken)
-        velocity = self._velocity[rows, parents]
-        gain = -np.expm1(age / -VELOCITY_MEMORY) * ~guessed
-        self._velocity = velocity + gain * ((taken - before) / age - velocity)
-        self._age = age * guessed
-        points = np.where(guessed, expected[rows, parents], taken)
-        self._chosen = np.concatenate(
-            [self._chosen[rows, parents], chosen[:, :, None]], axis=2, dtype=np.int8
-        )
-        self._points = np.concatenate([self._points[rows, parents], points[:, :, None]], axis=2)
-        self._pending.append((time, strength))
+        self._cost = costs - costs.min(axis=1, keepdims=True)
+        self._extend(parents, choices, candidates, predicted, age)
+        self._pending.append((time, peak_confidence))
 
     def pop(self, xy: Array, confidence: Array) -> None:
-        """Write the best path's earliest sighting over the paired joints of (K, 2) and (K,)."""
-        open_guesses = (self._chosen[:, :, -1] == _GUESS).sum(axis=-1)
-        rows, best = self._rows[:, 0], (self._cost + OPEN_GUESS_COST * open_guesses).argmin(axis=1)
-        chosen, points = self._chosen[rows, best], self._points[rows, best]
-        times = [time for time, _ in self._pending]
-        time, strength = self._pending.popleft()
-        self._chosen, self._points = self._chosen[:, :, 1:], self._points[:, :, 1:]
+        """Settle the earliest pending frame, by the path that is now the best.
 
-        place, guessed = points[:, 0], chosen[:, 0] == _GUESS
-        for limb, joint in zip(*np.nonzero(guessed), strict=True):
-            later = np.flatnonzero(chosen[limb, :, joint] != _GUESS)
-            if len(later) and self._popped is not None:
-                then, start = self._popped[0], self._popped[1][limb, joint]
-                share = (time - then) / (times[later[0]] - then)
-                place[limb, joint] = start + share * (points[limb, later[0], joint] - start)
-        self._popped = (time, place)
+        The paired keypoints of that frame's `xy` (K, 2) and `confidence` (K,) are overwritten in place.
+        """
+        unconfirmed_guesses = (self._choice_history[:, :, -1] == _GUESS).sum(axis=-1)
+        best_path = (self._cost + UNCONFIRMED_GUESS_COST * unconfirmed_guesses).argmin(axis=1)
+        limbs = self._limb_index[:, 0]
+        choices = self._choice_history[limbs, best_path]
+        positions = self._position_history[limbs, best_path]
+        guessed = choices[:, 0] == _GUESS
+        self._interpolate_guesses(choices, positions, guessed)
+        settled = positions[:, 0]
 
-        seen = strength[self._rows, _JOINTS // 2, :, chosen[:, 0] % PEAKS] * ~guessed[..., None]
-        own, partners = (seen[:, _JOINTS, sides % 2].reshape(-1, 2, 2) for sides in (_JOINTS, _JOINTS + 1))
-        swapped = partners.sum(axis=-1, keepdims=True) > own.sum(axis=-1, keepdims=True)
-        supported = np.where(swapped, partners, own).reshape(-1, 4)
-        confidence[self._joints] = np.maximum(
-            supported, np.minimum(confidence[self._joints], GUESS_CONFIDENCE)
+        time, peak_confidence = self._pending.popleft()
+        self._choice_history = self._choice_history[:, :, 1:]
+        self._position_history = self._position_history[:, :, 1:]
+        self._last_popped = (time, settled)
+
+        chosen_confidence = self._chosen_confidence(peak_confidence, choices[:, 0], guessed)
+        fallback_confidence = np.minimum(confidence[self._joints], GUESS_CONFIDENCE)
+        confidence[self._joints] = np.maximum(chosen_confidence, fallback_confidence)
+        xy[self._joints, 0] = settled.real
+        xy[self._joints, 1] = settled.imag
+
+    def _costs_with_motion(self, candidates: Array, predicted: Array, age: Array, size: float) -> Array:
+        """Return each path's cost so far plus that of moving to each state, (limbs, states, paths)."""
+        tolerance = POSITION_NOISE + age * (VELOCITY_NOISE + ACCELERATION_NOISE * age)
+        tolerance = np.minimum(tolerance, MAX_TOLERANCE)
+        deviations = np.abs(candidates[:, None] - predicted[..., None]) / (size * tolerance)[..., None]
+        choice_costs = np.empty((*age.shape, PEAKS + 1), np.float32)
+        # Student's t in two dimensions with 4 degrees of freedom, so that a true leap stays possible.
+        choice_costs[..., :PEAKS] = 3 * np.log1p(deviations * deviations / 4)
+        choice_costs[..., _GUESS] = GUESS_COST + GUESS_COST_PER_SECOND * age
+        state_costs = _ONE_HOT_STATES.T @ choice_costs.reshape(*age.shape[:2], -1).transpose(0, 2, 1)
+        normalisation = 2 * np.log(tolerance).sum(axis=-1)  # a wider distribution is a lower one
+        return state_costs + (self._cost + normalisation)[:, None]
+
+    def _best_extensions(self, path_costs: Array, observation_costs: Array) -> tuple[Array, Array, Array]:
+        """Find the best path into each state, and keep the BEAM_WIDTH cheapest.
+
+        Returns the old path that each one extends, its keypoints' choices, and its total cost.
+        """
+        limbs = self._limb_index
+        parents = path_costs.argmin(axis=-1)
+        costs = path_costs[limbs, np.arange(len(_STATES)), parents] + observation_costs
+        kept = costs.argpartition(BEAM_WIDTH)[:, :BEAM_WIDTH]
+        return parents[limbs, kept], _STATES[kept], costs[limbs, kept]
+
+    def _extend(
+        self, parents: Array, choices: Array, candidates: Array, predicted: Array, age: Array
+    ) -> None:
+        """Replace the beam's paths by `parents`, each continued with its `choices`."""
+        limbs = self._limb_index
+        age = age[limbs, parents]
+        last_position = self._position[limbs, parents]
+        last_velocity = self._velocity[limbs, parents]
+        guessed = choices == _GUESS
+        # The modulo only gives a guess a valid index. The peak that it fetches is not used.
+        peak_position = candidates[limbs[..., None], _JOINTS, choices % PEAKS]
+
+        gain = np.where(guessed, 0, -np.expm1(age / -VELOCITY_TIME_CONSTANT))
+        self._velocity = last_velocity + gain * ((peak_position - last_position) / age - last_velocity)
+        self._position = np.where(guessed, last_position, peak_position)
+        self._age = np.where(guessed, age, 0)
+
+        position = np.where(guessed, predicted[limbs, parents], peak_position)
+        self._choice_history = np.concatenate(
+            [self._choice_history[limbs, parents], choices[:, :, None]], axis=2, dtype=np.int8
         )
-        xy[self._joints, 0], xy[self._joints, 1] = place.real, place.imag
+        self._position_history = np.concatenate(
+            [self._position_history[limbs, parents], position[:, :, None]], axis=2
+        )
+
+    def _interpolate_guesses(self, choices: Array, positions: Array, guessed: Array) -> None:
+        """Move the first frame's guessed keypoints to between the last popped frame and their next peak.
+
+        `choices` and `positions` are the best path's, (limbs, frames, 4). `positions` is changed in place.
+        """
+        if self._last_popped is None:
+            return
+        start_time, start_positions = self._last_popped
+        times = [time for time, _ in self._pending]
+        for limb, joint in zip(*np.nonzero(guessed), strict=True):
+            frames_with_peak = np.flatnonzero(choices[limb, :, joint] != _GUESS)
+            if len(frames_with_peak):
+                end_frame = frames_with_peak[0]
+                start = start_positions[limb, joint]
+                share = (times[0] - start_time) / (times[end_frame] - start_time)
+                positions[limb, 0, joint] = start + share * (positions[limb, end_frame, joint] - start)
+
+    def _chosen_confidence(self, peak_confidence: Array, choices: Array, guessed: Array) -> Array:
+        """Return the network's confidence at each keypoint's chosen peak, (limbs, 4), or 0 for a guess."""
+        pair = _JOINTS // 2
+        both_sides = peak_confidence[self._limb_index, pair, :, choices % PEAKS] * ~guessed[..., None]
+        own_side = both_sides[:, _JOINTS, _JOINTS % 2].reshape(-1, 2, 2)
+        other_side = both_sides[:, _JOINTS, (_JOINTS + 1) % 2].reshape(-1, 2, 2)
+        # Where the network swapped a pair, each keypoint's confidence is in its partner's heatmap.
+        swapped = other_side.sum(axis=-1, keepdims=True) > own_side.sum(axis=-1, keepdims=True)
+        return np.where(swapped, other_side, own_side).reshape(-1, 4)
 
 
-def _seeing_costs(peaks: Array, strength: Array) -> Array:
-    """Give how little the network believed each state, (limbs, states), from one frame alone."""
-    limbs = len(peaks)
-    both_ways = np.stack([strength, strength[:, :, ::-1]])
-    belief = np.full((2, limbs, 2, 2, PEAKS + 1), FAINTEST, np.float32)
-    belief[..., :PEAKS] += both_ways + PARTNER_SHARE * both_ways[::-1]
-    # A peak that repeats another would fill the beam with copies of one path.
-    repeated = np.abs(peaks[..., 0] - peaks[..., 1]) < NOISE
-    belief[:, repeated, 0, 1] = belief[:, repeated, 1, 0] = _NEVER
-    belief[:, ~strength[..., 2].any(axis=-1), :, 2] = _NEVER
-    as_seen, swapped = -np.log(belief).reshape(2, limbs, -1) @ _TAKES
+def _observation_costs(positions: Array, confidence: Array) -> Array:
+    """Return the cost of each state by one frame's peaks alone, (limbs, states).
 
-    # A network often puts both sides on one limb, and the other limb's peak then shows what it missed.
-    apart = np.ones((limbs, 2, PEAKS, PEAKS + 1), np.float32)
-    apart[..., :PEAKS] = np.minimum(np.abs(peaks[..., None] - peaks[..., None, :]) / PEAK_RADIUS, 1)
-    unused = np.einsum("lpc,lpci,lpcj->lpij", strength.max(axis=2), apart, apart).reshape(limbs, 2, -1)
-    unused = (unused[:, 0, :, None] + unused[:, 1, None]).reshape(limbs, -1)
-    return np.minimum(as_seen, swapped + SWAP_COST) + UNUSED_PEAK_COST * unused
+    `positions` is (limbs, 2 pairs, PEAKS), in shares of the person's size, and `confidence` is
+    (limbs, 2 pairs, 2 sides, PEAKS).
+    """
+    limbs = len(positions)
+    # The new first axis holds two hypotheses: that the network has the sides right, or has swapped them.
+    hypotheses = np.stack([confidence, confidence[:, :, ::-1]])
+    likelihood = np.full((2, limbs, 2, 2, PEAKS + 1), BASE_LIKELIHOOD, np.float32)
+    likelihood[..., :PEAKS] += hypotheses + PARTNER_SHARE * hypotheses[::-1]
+    # Where a pair's first two peaks coincide, exchanging them would fill the beam with copies of one path.
+    coincide = np.abs(positions[..., 0] - positions[..., 1]) < POSITION_NOISE
+    likelihood[:, coincide, 0, 1] = likelihood[:, coincide, 1, 0] = _IMPOSSIBLE
+    has_third_peak = confidence[..., 2].any(axis=-1)
+    likelihood[:, ~has_third_peak, :, 2] = _IMPOSSIBLE
+    unswapped, swapped = -np.log(likelihood).reshape(2, limbs, -1) @ _ONE_HOT_STATES
+    unused = _unused_confidence(positions, confidence)
+    return np.minimum(unswapped, swapped + SWAP_COST) + UNUSED_PEAK_COST * unused
+
+
+def _unused_confidence(positions: Array, confidence: Array) -> Array:
+    """Return the total confidence of the peaks that each state leaves unused, (limbs, states).
+
+    A network often puts both sides on one leg or arm, and a peak on the other then shows what it missed.
+    """
+    limbs = len(positions)
+    # The distance from each peak to each choice, from 0 to 1. A guess is far from every peak.
+    distance = np.ones((limbs, 2, PEAKS, PEAKS + 1), np.float32)
+    distance[..., :PEAKS] = np.minimum(
+        np.abs(positions[..., None] - positions[..., None, :]) / PEAK_RADIUS, 1
+    )
+    # The axes are the limb l, the pair p, the peak c, and the left and right keypoints' choices i and j.
+    by_pair = np.einsum("lpc,lpci,lpcj->lpij", confidence.max(axis=2), distance, distance)
+    by_pair = by_pair.reshape(limbs, 2, -1)
+    return (by_pair[:, 0, :, None] + by_pair[:, 1, None]).reshape(limbs, -1)
