@@ -1,1 +1,1 @@
-"""Pre-labelling: from photos and videos to a data set that a person can correct."""
+"""Pre-labels photos and videos with a model, to make a data set that a person can correct."""

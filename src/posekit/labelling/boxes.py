@@ -1,7 +1,8 @@
-"""Boxes that a user has already, from a detection data set in COCO's format."""
+"""Reads the boxes that a user has already, from a detection data set in COCO's format."""
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from posekit.datasets.label_files import read_json
 
 
 class KnownBoxes:
-    """A photo that the file lists without any box of the subject shows nobody."""
+    """Looks up a photo's boxes of one subject in a COCO file.
+
+    A photo that the file lists without any such box is taken to show nobody.
+    """
 
     def __init__(self, file: Path, subject: str) -> None:
         document = read_json(file)
@@ -21,35 +25,46 @@ class KnownBoxes:
             raise PosekitError(f"{file} is no COCO label file. Give one with `images` and `annotations`.")
         try:
             names = {category["id"]: str(category["name"]).lower() for category in document["categories"]}
+            # A file's only category serves whatever its name is.
             wanted = {key for key, name in names.items() if name == subject.lower() or len(names) == 1}
-            boxes = defaultdict(list)
-            for entry in document["annotations"]:
-                if entry["category_id"] in wanted and not entry.get("iscrowd"):
-                    x, y, width, height = entry["bbox"]
-                    boxes[entry["image_id"]].append([x, y, x + width, y + height])
-            self._by_path = {
-                tuple(image["file_name"].replace("\\", "/").split("/")): np.reshape(
-                    boxes[image["id"]], (-1, 4)
-                )
-                * 1.0
-                for image in document["images"]
-            }
+            self._boxes_by_path = _boxes_by_path(document, wanted)
         except MALFORMED as error:
             raise PosekitError(
                 f"{file} has an entry of the wrong form ({error!r}). Export it again."
             ) from error
         if not wanted:
             raise PosekitError(f"{file} has no category {subject!r}, only {', '.join(names.values())}.")
-        self._matched: dict[tuple[str, ...], Path] = {}
+        self._matched_photos: dict[tuple[str, ...], Path] = {}
 
     def of(self, photo: Path) -> Array | None:
-        """Give the boxes of the entry whose name is the longest ending of this path, if there is one."""
+        """Return the photo's boxes, (N, 4), or None if the file doesn't list it.
+
+        Its entry is the one whose `file_name` is the longest ending of the photo's path.
+        """
         parts = photo.absolute().parts
         endings = (parts[start:] for start in range(len(parts)))
-        if (name := next(filter(self._by_path.__contains__, endings), None)) is None:
+        entry = next((ending for ending in endings if ending in self._boxes_by_path), None)
+        if entry is None:
             return None
-        if (first := self._matched.setdefault(name, photo)) != photo:
+        first_match = self._matched_photos.setdefault(entry, photo)
+        if first_match != photo:
             raise PosekitError(
-                f"The boxes of {'/'.join(name)} could be those of {first} or {photo}. Name its folder."
+                f"The boxes of {'/'.join(entry)} could be those of {first_match} or {photo}. "
+                "Add the photo's folder to its `file_name` in the boxes file."
             )
-        return self._by_path[name]
+        return self._boxes_by_path[entry]
+
+
+def _boxes_by_path(document: dict[str, Any], categories: set[Any]) -> dict[tuple[str, ...], Array]:
+    """Map the parts of each image's path to its boxes of these categories, as x1, y1, x2, y2."""
+    by_id = defaultdict(list)
+    for entry in document["annotations"]:
+        if entry["category_id"] in categories and not entry.get("iscrowd"):
+            x, y, width, height = entry["bbox"]
+            by_id[entry["image_id"]].append([x, y, x + width, y + height])
+    by_path = {}
+    for image in document["images"]:
+        parts = tuple(image["file_name"].replace("\\", "/").split("/"))
+        # "same_kind" refuses text, which the sums above would have joined instead of added.
+        by_path[parts] = np.reshape(by_id[image["id"]], (-1, 4)).astype(float, casting="same_kind")
+    return by_path

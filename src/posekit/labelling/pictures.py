@@ -1,4 +1,4 @@
-"""The pictures to label: photos, the frames of videos, or the training photos of a labelled data set."""
+"""Lists the pictures to label: photos, the frames of videos, or a labelled data set's training photos."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -18,36 +18,43 @@ from posekit.labelling.drafts import Draft
 from posekit.media.photos import photo_size, read_photo, write_photo
 from posekit.prediction.sources import OnError, Source
 
-_SHOWN_AS_THEY_ARE = (".jpg", ".jpeg", ".png")
-"""Labelling tools show these. Any other photo, and one that EXIF turns, is saved again as upright pixels."""
+_COPIED_SUFFIXES = (".jpg", ".jpeg", ".png")
+"""Labelling tools can show these formats, so such photos are copied unless their EXIF tag rotates them."""
+_EXIF_UPRIGHT = 1
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A photo or a video frame that may go into the new data set."""
+
     name: str
     """Its path in the new data set, without a suffix."""
     file: Path
+    """The photo or video that it comes from."""
     frame: int | None
+    """Its frame number, or None for a photo."""
     read: Callable[[], Pixels]
     given: Draft | None = None
-    """Labels that it has already."""
+    """The labels that it has already, if it comes from a data set."""
     known_joints: Array | None = None
+    """Which of the model's keypoints that data set labels, (K,)."""
 
-    def save(self, image: Pixels, folder: OutputFolder, below: str) -> tuple[str, tuple[int, int]]:
-        """Put it into the folder, and give its name under `below` and its size."""
+    def save(self, image: Pixels, folder: OutputFolder, subfolder: str) -> tuple[str, tuple[int, int]]:
+        """Copy the photo, or save the pixels as a PNG. Return its path in `subfolder`, and its size."""
         origin = origin_of("label", self.file, self.frame)
-        as_it_is = self.frame is None and self.file.suffix.lower() in _SHOWN_AS_THEY_ARE
-        if as_it_is and photo_size(self.file).orientation == 1:
-            with folder.create(f"{below}/{self.name}", self.file.suffix, origin) as output:
+        is_common_photo = self.frame is None and self.file.suffix.lower() in _COPIED_SUFFIXES
+        if is_common_photo and photo_size(self.file).orientation == _EXIF_UPRIGHT:
+            with folder.create(f"{subfolder}/{self.name}", self.file.suffix, origin) as output:
                 shutil.copyfile(self.file, output.draft)
         else:
-            with folder.create(f"{below}/{self.name}", ".png", origin) as output:
+            with folder.create(f"{subfolder}/{self.name}", ".png", origin) as output:
                 write_photo(output.draft, image)
-        return output.path.relative_to(folder.root / below).as_posix(), (image.shape[1], image.shape[0])
+        height, width = image.shape[:2]
+        return output.path.relative_to(folder.root / subfolder).as_posix(), (width, height)
 
 
 def pictures_in(sources: Sequence[Source], frame_step: int, on_error: OnError) -> Iterator[Picture]:
-    """Give each photo, and every `frame_step`-th frame of each video."""
+    """Yield each photo, and every `frame_step`-th frame of each video."""
     for source in sources:
         file = Path(source.location)
         if source.live:
@@ -68,14 +75,18 @@ def pictures_in(sources: Sequence[Source], frame_step: int, on_error: OnError) -
 
 
 def labelled_pictures(datasets: Sequence[Dataset], skeleton: Skeleton) -> Iterator[Picture]:
-    """Give each data set's training photos, with their labels on this skeleton."""
+    """Yield each data set's training photos, with their labels converted to this skeleton.
+
+    A data set without training photos gives its first split instead.
+    """
     for dataset in datasets:
-        split = with_skeleton(dataset.splits.get("train") or next(iter(dataset.splits.values())), skeleton)
-        visibility = split.visibility * ~split.crowd[:, None]
+        split = dataset.splits.get("train")
+        if not split:
+            split = next(iter(dataset.splits.values()))
+        split = with_skeleton(split, skeleton)
+        visibility = np.where(split.crowd[:, None], 0, split.visibility).astype(int)
         unsure = np.zeros(visibility.shape, bool) if split.unsure is None else split.unsure
-        labels = Draft(
-            split.xy, visibility.astype(int), unsure, split.boxes, np.full(len(visibility), np.nan)
-        )
+        labels = Draft(split.xy, visibility, unsure, split.boxes, score=np.full(len(visibility), np.nan))
         for photo, file in enumerate(map(Path, split.files.tolist())):
             rows = np.arange(len(labels))[split.people(photo)]
             name = f"{dataset.name}/{file.stem}"
