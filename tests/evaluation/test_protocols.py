@@ -68,7 +68,7 @@ def test_shards_add_up_to_the_whole_and_a_part_says_so(mpn, scenes):
         results.update(zip(shard, pickle.loads(pickle.dumps(protocol.predict(shard))), strict=True))
     assert protocol.score(results) == evaluate(mpn, scenes)
     part = protocol.score({2: results[2]})
-    assert part.value == 100 and "1 photos, 2 subjects" in part.protocol
+    assert part.value == 100 and "1 photo, 2 subjects" in part.protocol
 
 
 def test_boxes_from_a_file_are_chosen_by_photo_and_category(mpn, scenes, tmp_path):

@@ -169,7 +169,7 @@ def test_mutated_results_never_crash(score_rows, rows):
 @pytest.mark.parametrize(
     ("predictions", "truth", "message"),
     [
-        ("multi_person/predictions.mat", "single_person/truth.mat", "350 entries and the truth has 2958"),
+        ("multi_person/predictions.mat", "single_person/truth.mat", "350 entries and the truth has 2,958"),
         ("multi_person/groups_v12.mat", "single_person/truth.mat", "neither an annolist nor"),
         ("multi_person/truth.mat", "multi_person/predictions.mat", "no head box"),
         ("multi_person/validation_groups.json", "single_person/truth.mat", "in a .mat file"),

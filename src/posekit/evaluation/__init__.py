@@ -1,1 +1,1 @@
-"""Running an Estimator over a Dataset under a named protocol."""
+"""Runs an Estimator over a Dataset under a named protocol, and scores files of predictions."""

@@ -1,4 +1,4 @@
-"""Running a model over a data set, and scoring it."""
+"""Defines `posekit.evaluate`, which runs a model over a data set, scores it and writes the results."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from posekit.core.output_folder import OutputFolder, origin_of
 from posekit.core.poses import Poses
 from posekit.datasets.dataset import Dataset
 from posekit.datasets.load import load_dataset
+from posekit.evaluation.cases import MPII_METRICS
 from posekit.evaluation.coco_results import write_coco_results
 from posekit.evaluation.mpii_files import write_groups, write_singles, write_test_singles
 from posekit.evaluation.protocols import Evaluation, evaluation_for
@@ -18,8 +19,6 @@ from posekit.inference.loading import load
 from posekit.inference.model_files import Model
 from posekit.media.progress import with_progress
 from posekit.metrics.score import Score
-
-_MPII_WRITERS = {"mpii-ap": write_groups, "pckh": write_singles}
 
 
 def evaluate(
@@ -34,9 +33,25 @@ def evaluate(
     out: str | Path | None = None,
     progress: bool = True,
 ) -> Score:
-    """Do what `posekit evaluate` does. For further options, pass what `load` and `load_dataset` give.
+    """Run a model over labelled photos and score it, as `posekit evaluate` does.
 
-    `out` names a folder for the result, the predictions and an error report.
+    For further options, pass an Estimator from `posekit.load` or a Dataset from `posekit.load_dataset`.
+
+    Args:
+        model: An Estimator, or anything that `posekit.load` takes as its model.
+        data: A Dataset, or the path of one.
+        split: The split to score. The default is "val", or else "test". If the data has only one split,
+            a model that trained on it is scored on the photos that its run set aside.
+        refine: A refiner to run on each person whom `model` finds. It can't be added to an Estimator.
+        boxes: The boxes for a refiner that runs without a finder: "labels", "image" for the whole photo,
+            or the path of a COCO detections file. The default is "labels", or "image" on LSP.
+        metric: "coco", "crowding", "mpii-ap", "pckh" or "pck". The default is the data set's own.
+        ablation: A variant of the PPN's parse: "full" (the default), "no_scale" or "no_global".
+        out: A folder for the result, the predictions and an error report. None writes nothing.
+        progress: Whether to show a progress bar, if standard error is a terminal.
+
+    Returns:
+        The score in percent, with its details and the protocol under which it was measured.
     """
     if isinstance(model, Estimator) and refine is not None:
         raise PosekitError("This Estimator is already loaded. Give `refine` to `posekit.load`.")
@@ -53,9 +68,11 @@ def evaluate(
 
 
 def run(evaluation: Evaluation, progress: bool = True) -> dict[int, Poses]:
-    """Predict every photo, with a progress bar where standard error is a terminal."""
+    """Return the poses of every case, by its index. A progress bar shows if standard error is a terminal."""
     results = evaluation.stream(evaluation.photos)
-    return dict(with_progress(results, "Evaluating", len(evaluation.cases)) if progress else results)
+    if progress:
+        return dict(with_progress(results, "Evaluating", len(evaluation.cases)))
+    return dict(results)
 
 
 def write_results(
@@ -65,9 +82,13 @@ def write_results(
     score: Score | None,
     models: Sequence[Model],
 ) -> list[Path]:
-    """Write the predictions and, given a score, that and the error report."""
+    """Write the predictions and, if there is a score, that and the error report. Return the files' paths.
+
+    `models` are the names that the estimator was loaded from, if they are known.
+    """
     create = partial(folder.create, origin=_origin(evaluation, models))
-    with create("predictions", ".mat" if evaluation.metric in _MPII_WRITERS else ".json") as submission:
+    suffix = ".mat" if evaluation.metric in MPII_METRICS else ".json"
+    with create("predictions", suffix) as submission:
         write_submission(submission.draft, evaluation, results)
     if score is None:
         return [submission.path]
@@ -75,16 +96,15 @@ def write_results(
 
     with create("result", ".json") as result:
         result.draft.write_text(score.to_json() + "\n", "utf-8")
-    names = " + ".join(Path(name).absolute().name for name in models) or "The model"
+    model_name = " + ".join(Path(name).absolute().name for name in models) if models else "The model"
     with create("report", ".html") as report:
-        title, threshold = f"{names} on {evaluation.dataset.name}", evaluation.estimator.default_threshold
         write_error_report(
             report.draft,
-            title,
+            f"{model_name} on {evaluation.dataset.name}",
             score,
             evaluation.cases,
             evaluation.predictions(results),
-            threshold,
+            evaluation.estimator.default_threshold,
             evaluation.dataset.subject,
         )
     return [result.path, submission.path, report.path]
@@ -92,28 +112,31 @@ def write_results(
 
 def write_submission(path: Path, evaluation: Evaluation, results: Mapping[int, Poses]) -> None:
     """Write the predictions in the benchmark's own format."""
-    release = evaluation.dataset.mpii_release
-    if release and (evaluation.metric, evaluation.split_name) == ("pckh", "test"):
-        write_test_singles(path, evaluation.cases, evaluation.predictions(results), release)
-    elif (evaluation.metric, evaluation.split_name) == ("mpii-ap", "test"):
-        write_groups(
-            path, evaluation.cases, evaluation.predictions(results), evaluation.dataset.absent_test_groups
-        )
-    elif evaluation.metric in _MPII_WRITERS:
-        _MPII_WRITERS[evaluation.metric](path, evaluation.cases, evaluation.predictions(results))
-    else:
+    dataset = evaluation.dataset
+    cases = evaluation.cases
+    if evaluation.metric not in MPII_METRICS:
         poses = [results[photo] for photo in evaluation.photos]
-        write_coco_results(path, evaluation.cases, poses, evaluation.dataset.category_ids[0])
+        write_coco_results(path, cases, poses, dataset.category_ids[0])
+        return
+    predictions = evaluation.predictions(results)
+    is_test = evaluation.split_name == "test"
+    if evaluation.metric == "mpii-ap":
+        write_groups(path, cases, predictions, dataset.absent_test_groups if is_test else ())
+    elif is_test and dataset.mpii_release is not None:
+        write_test_singles(path, cases, predictions, dataset.mpii_release)
+    else:
+        write_singles(path, cases, predictions)
 
 
 def _origin(evaluation: Evaluation, models: Sequence[Model]) -> str:
-    """A repeat replaces only the results of the same models, data and protocol."""
-    dataset, specs = evaluation.dataset, [stage.spec for stage in evaluation.estimator.stages]
+    """Identify the models, data and protocol. A later run replaces these results only if these match."""
+    dataset = evaluation.dataset
+    specs = [stage.spec for stage in evaluation.estimator.stages]
+    # An estimator that came without its models' names gets a random identity, and so replaces nothing.
+    model_identities: list[object] = [Path(model) for model in models] if models else [os.urandom(8)]
     return origin_of(
-        *(
-            map(Path, models) if models else [os.urandom(8)]
-        ),  # nothing identifies a loaded estimator's weights
-        dataset.root or dataset.name,
+        *model_identities,
+        dataset.name if dataset.root is None else dataset.root,
         Path(evaluation.cases.files[0]).parent,
         evaluation.split_name,
         evaluation.metric,

@@ -1,4 +1,4 @@
-"""Which photos a model is scored on by default, and which of them it has trained on."""
+"""Chooses the photos that a model is scored on by default, and finds out which of them it has trained on."""
 
 from dataclasses import replace
 
@@ -15,16 +15,21 @@ from posekit.evaluation.cases import choose_split
 from posekit.inference.estimator import Estimator
 
 SET_ASIDE = 0.1
-"""The share of the training photos that is validated on where a data set has no others."""
+"""The share of the training photos that is held out for validation, if a data set has no other split."""
 
 
 def with_set_aside(dataset: Dataset, train: Split, val: Split) -> Dataset:
+    """Return the data set with these two splits, and a name that says `val` was set aside from training."""
     splits = dataset.splits | {"train": train, "val": val}
     return replace(dataset, name=f"{dataset.name} (set aside from train)", splits=splits, benchmark=None)
 
 
 def photos_to_score(dataset: Dataset, split_name: str | None, estimator: Estimator) -> tuple[Dataset, str]:
-    """Choose the split. Data with only one gets a "val", the default for a model that trained on it."""
+    """Choose the split to score, and return a data set that has it, with its name.
+
+    If the data has only one split, a "val" is set aside from it when that is asked for, or by default when
+    the model has trained on these photos.
+    """
     if len(dataset.splits) > 1 or split_name not in (None, "val") or split_name in dataset.splits:
         return dataset, choose_split(dataset, split_name)
     ((only_name, whole),) = dataset.splits.items()
@@ -33,26 +38,35 @@ def photos_to_score(dataset: Dataset, split_name: str | None, estimator: Estimat
         return dataset, only_name
     train, val = set_aside(whole, SET_ASIDE)
     if split_name is None and (seen.mean() < 0.5 or seen_photos(dataset, val, estimator).any()):
-        train, val = select_photos(whole, seen), select_photos(whole, ~seen)  # the run divided them otherwise
+        # The model's run divided the photos in another way, so all those that it has not seen are scored.
+        train = select_photos(whole, seen)
+        val = select_photos(whole, ~seen)
     if not val.posed.any():
         return dataset, choose_split(dataset, split_name)
     return with_set_aside(dataset, train, val), "val"
 
 
 def seen_photos(dataset: Dataset, photos: Split, estimator: Estimator) -> Array:
-    """Say of each of these photos of the data set whether any stage has trained on it."""
+    """Say for each of these photos of the data set whether any stage of the model has trained on it."""
     seen = np.zeros(len(photos), bool)
     for stage in estimator.stages:
-        if record := stage.spec.training_photos or _format1_record(dataset, stage.spec):
+        record = stage.spec.training_photos
+        if not record:
+            record = _format1_record(dataset, stage.spec)
+        if record:
             seen |= on_record(photos, record)
     return seen
 
 
 def _format1_record(dataset: Dataset, spec: ModelSpec) -> str | None:
-    """Such a model knows only the names of its data sets, so this divides them as its run did by default."""
+    """Reconstruct the record of training photos for a model of format 1, which stores only data sets' names.
+
+    It assumes that the run divided the photos in the default way.
+    """
     if dataset.name not in spec.training_data:
         return None
     if len(dataset.splits) == 1:
         (whole,) = dataset.splits.values()
-        return photo_record([format1.set_aside(whole, SET_ASIDE)[0]])
+        train, _ = format1.set_aside(whole, SET_ASIDE)
+        return photo_record([train])
     return photo_record([dataset.splits["train"]]) if "train" in dataset.splits else None

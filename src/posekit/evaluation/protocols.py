@@ -1,4 +1,4 @@
-"""An evaluation's protocol: what a model is shown of a split, and how its answers are scored."""
+"""Defines an evaluation's protocol: what a model is shown of a split, and how its poses are scored."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from posekit.datasets.dataset import Dataset, Split
 from posekit.datasets.subsets import select_photos
 from posekit.evaluation.boxes import detected_boxes, label_boxes
 from posekit.evaluation.cases import MPII_METRICS, cases_of, describe_cases
-from posekit.evaluation.crops import GROUP_SCALE, SINGLE_SCALE, Place, find_in_crops, members
+from posekit.evaluation.crops import GROUP_SCALE, SINGLE_SCALE, RoughLocation, find_in_crops, poses_in_group
 from posekit.evaluation.held_out import photos_to_score, seen_photos
 from posekit.inference.estimator import Estimator
 from posekit.inference.parallel import estimate_each
@@ -27,26 +27,29 @@ from posekit.metrics.predictions import Predictions, shared_joints
 from posekit.metrics.score import Score
 
 _TEST_SCALES = {"mpii-ap": GROUP_SCALE, "pckh": SINGLE_SCALE}
+_MAX_PHOTO_READERS = 8
+"""The most threads that decode photos."""
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Build one with `evaluation_for`."""
+    """A model and a split, set up to be run and scored under one protocol. Build it with `evaluation_for`."""
 
     dataset: Dataset
     split_name: str
     metric: str
     cases: Split
-    """The split's photos; under MPII's metrics, a photo for each group or single person."""
+    """The split's photos. Under MPII's metrics, a photo is listed once for each group or single person."""
     estimator: Estimator
-    """At threshold 0."""
+    """The model, with its threshold set to 0 so that every pose is scored."""
     boxes: list[Array] | None
-    """Each case's boxes, where a top-down model is given any."""
+    """Each case's boxes, if a refiner runs alone on given boxes."""
     box_source: str
+    """Where the refiner's boxes come from, in words for the protocol."""
 
     @property
     def photos(self) -> list[int]:
-        """Indices into `cases`."""
+        """The indices of all the cases. The methods below identify a photo by such an index."""
         return list(range(len(self.cases)))
 
     def predict(self, photos: Iterable[int]) -> list[Poses]:
@@ -61,28 +64,39 @@ class Evaluation:
             by_photo = dict(zip(images, found, strict=True))
             return [by_photo.get(photo, Poses.empty(estimator.skeleton)) for photo, _ in batch]
 
-        readers = min(8, usable_cores())
+        readers = min(_MAX_PHOTO_READERS, usable_cores())
         readings = read_each(self._read, photos, readers, max(readers, self.estimator.batch_size))
         images = ((photo, reading.result()) for photo, reading in readings)
         for (photo, _), poses in estimate_each(estimate, self.estimator, images, len(self.cases), _bytes_of):
             yield photo, poses
 
     def predictions(self, results: Mapping[int, Poses]) -> Predictions:
+        """Convert the photos' poses to the flat form that the metrics take, on the data set's skeleton."""
         return Predictions.from_poses([results[photo] for photo in sorted(results)], self.cases.skeleton)
 
     def score(self, results: Mapping[int, Poses]) -> Score:
-        """Only the photos in `results` are scored, and the protocol says how many they were."""
+        """Score the photos that are in `results`. The score's protocol says how many they were."""
         photos = sorted(results)
         cases = self.cases if len(photos) == len(self.cases) else select_photos(self.cases, np.array(photos))
-        scored_on = describe_cases(self.dataset, self.split_name, cases, self.metric)
-        if seen := len(np.unique(cases.photo_ids[seen_photos(self.dataset, cases, self.estimator)])):
-            which = "these photos" if seen == len(np.unique(cases.photo_ids)) else f"{seen} of these photos"
-            scored_on += f", FLATTERED: the model trained on {which}"
         score = measure(self.metric, cases, self.predictions(results), self.estimator.default_threshold)
-        return replace(score, scored_on=scored_on, conditions=(*self._conditions(), *score.conditions))
+        conditions = (*self._conditions(), *score.conditions)
+        return replace(score, scored_on=self._describe(cases), conditions=conditions)
+
+    def _describe(self, cases: Split) -> str:
+        """Describe the scored photos, with a warning if the model trained on any of them."""
+        description = describe_cases(self.dataset, self.split_name, cases, self.metric)
+        is_seen = seen_photos(self.dataset, cases, self.estimator)
+        seen = len(np.unique(cases.photo_ids[is_seen]))
+        if not seen:
+            return description
+        which = "these photos" if seen == len(np.unique(cases.photo_ids)) else f"{seen} of these photos"
+        return f"{description}, FLATTERED: the model trained on {which}"
 
     def _read(self, photo: int) -> Pixels | None:
-        return None if self.boxes is not None and not len(self.boxes[photo]) else self.cases.read(photo)
+        """Decode a photo, or return None if it has no boxes and so needs no pixels."""
+        if self.boxes is not None and not len(self.boxes[photo]):
+            return None
+        return self.cases.read(photo)
 
     def estimate(self, photos: Sequence[int], images: Sequence[Pixels]) -> list[Poses]:
         """Predict these cases, given their pixels."""
@@ -91,20 +105,23 @@ class Evaluation:
         boxes = None if self.boxes is None else [self.boxes[photo] for photo in photos]
         if self.metric not in MPII_METRICS:
             return self.estimator.estimate(images, boxes)
-        places = [Place.of(self.cases, photo) for photo in photos]
+        locations = [RoughLocation.of(self.cases, photo) for photo in photos]
         if self.estimator.finder is None:
             found = self.estimator.estimate(images, boxes)
         else:
-            found = find_in_crops(self.estimator.finder, images, places, _TEST_SCALES[self.metric])
+            found = find_in_crops(self.estimator.finder, images, locations, _TEST_SCALES[self.metric])
             if self.estimator.refiner is not None:
-                # From the photos, which are sharper than the crops and don't cut limbs off.
-                found = self.estimator.estimate(images, [np.column_stack([p.boxes, p.score]) for p in found])
+                # The refiner crops from the photos, which are sharper and don't cut limbs off.
+                found_boxes = [np.column_stack([poses.boxes, poses.score]) for poses in found]
+                found = self.estimator.estimate(images, found_boxes)
         if self.metric == "pckh":
             return found
-        return [members(poses, place) for poses, place in zip(found, places, strict=True)]
+        return [poses_in_group(poses, location) for poses, location in zip(found, locations, strict=True)]
 
     def _conditions(self) -> Iterator[str]:
-        finder, refiner = self.estimator.finder, self.estimator.refiner
+        """Yield the phrases of the protocol that say how the model was run."""
+        finder = self.estimator.finder
+        refiner = self.estimator.refiner
         if finder is not None:
             scale = _TEST_SCALES.get(self.metric)
             yield from finder.conditions(f"crops at scale {scale}" if scale else "the whole image")
@@ -114,7 +131,8 @@ class Evaluation:
 
 
 def _bytes_of(reading: tuple[int, Pixels | None]) -> int:
-    return 0 if reading[1] is None else reading[1].nbytes
+    _, image = reading
+    return 0 if image is None else image.nbytes
 
 
 def evaluation_for(
@@ -125,27 +143,29 @@ def evaluation_for(
     boxes: str | Path | None = None,
     ablation: str | None = None,
 ) -> Evaluation:
-    """`boxes` is "labels", "image" or a COCO detections file, for an MPN on its own."""
+    """Check the choices, fill in their defaults and build the Evaluation. `evaluate` describes each one."""
     dataset, split_name = photos_to_score(dataset, split_name, estimator)
     metric = checked_metric(metric or dataset.metric)
     cases = cases_of(dataset.splits[split_name], metric)
-    shared_joints(cases.skeleton, estimator.skeleton)
-    estimator = replace(_with_ablation(estimator, ablation or "full"), threshold=0.0)
+    shared_joints(cases.skeleton, estimator.skeleton)  # raises if they share none, before the model is run
+    estimator = replace(_with_ablation(estimator, ablation), threshold=0.0)
     if estimator.finder is None:
-        given, source = _boxes(dataset, split_name, cases, metric, boxes)
+        given_boxes, box_source = _refiner_boxes(dataset, split_name, cases, metric, boxes)
     else:
         if boxes not in (None, "image"):
             raise PosekitError(
                 "A finder finds the people itself. Leave --boxes out, or evaluate an MPN on its own."
             )
-        given, source = None, f"boxes from the {estimator.finder.title}"
+        given_boxes = None
+        box_source = f"boxes from the {estimator.finder.title}"
         if metric == "pckh":
             estimator.finder = estimator.finder.for_single_person()
-    return Evaluation(dataset, split_name, metric, cases, estimator, given, source)
+    return Evaluation(dataset, split_name, metric, cases, estimator, given_boxes, box_source)
 
 
-def _with_ablation(estimator: Estimator, ablation: str) -> Estimator:
-    if ablation == "full":
+def _with_ablation(estimator: Estimator, ablation: str | None) -> Estimator:
+    """Return the estimator with the ablation's decoding options set in its first stage."""
+    if not ablation or ablation == "full":
         return estimator
     stage = estimator.stages[0]
     changes = ablation_changes(method_named(stage.spec.method), ablation)
@@ -154,7 +174,7 @@ def _with_ablation(estimator: Estimator, ablation: str) -> Estimator:
 
 
 def ablation_changes(method: Method, ablation: str) -> Mapping[str, Any]:
-    """Give the decoding options that an ablation of this method sets."""
+    """Return the decoding options that an ablation of this method sets."""
     if ablation not in method.ablations:
         raise PosekitError(
             f"This model's decoding has no ablation {ablation!r}, only {', '.join(method.ablations)}. "
@@ -163,10 +183,12 @@ def ablation_changes(method: Method, ablation: str) -> Mapping[str, Any]:
     return method.ablations[ablation]
 
 
-def _boxes(
+def _refiner_boxes(
     dataset: Dataset, split_name: str, cases: Split, metric: str, choice: str | Path | None
 ) -> tuple[list[Array] | None, str]:
-    choice = choice or ("image" if dataset.metric == "pck" else "labels")
+    """Return each case's boxes for a refiner that runs alone (None for the whole photo), and their source."""
+    if not choice:
+        choice = "image" if dataset.metric == "pck" else "labels"
     if choice == "image":
         return None, "the whole image as its box"
     if choice == "labels":
@@ -176,6 +198,8 @@ def _boxes(
     if not path.is_file():
         raise PosekitError(f"There is no file {path}. --boxes takes labels, image or a COCO detections file.")
     if metric == "pckh":
-        raise PosekitError("PCKh asks for one given person, whom detections can't name. Use --boxes labels.")
+        raise PosekitError(
+            "PCKh scores one given person, and detections don't say which that is. Use --boxes labels."
+        )
     detected = detected_boxes(path, dataset.splits[split_name], cases, dataset.category_ids)
     return detected, f"boxes from {path.name}"

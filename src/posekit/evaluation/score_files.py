@@ -1,4 +1,4 @@
-"""Scoring a file of predictions, whichever tool wrote it."""
+"""Scores a file of predictions, whichever tool wrote it."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from posekit.datasets.label_files import read_mat
 from posekit.datasets.load import load_dataset
 from posekit.datasets.notes import skeleton_notes
 from posekit.evaluation import mpii_files
-from posekit.evaluation.cases import MPII_METRICS, cases_of, choose_split, describe_cases
+from posekit.evaluation.cases import MPII_METRICS, cases_of, choose_split, describe_cases, protocol_count
 from posekit.evaluation.coco_results import Categories, read_coco_results
 from posekit.metrics.measure import checked_metric, measure
 from posekit.metrics.score import Score
@@ -18,6 +18,8 @@ from posekit.metrics.score import Score
 
 @dataclass(frozen=True)
 class _Truth:
+    """The labels to score against, with the metric to use and their description for the protocol."""
+
     cases: Split
     metric: str
     description: str
@@ -34,8 +36,14 @@ def score_file(
     skeleton_file: Path | None = None,
     bystanders: bool = False,
 ) -> Score:
-    """`truth` is a .mat file of MPII's toolkit or any data set, of which only the labels are read."""
-    path, metric = Path(predictions), metric and checked_metric(metric)
+    """Score a COCO results file, or a .mat file of MPII's toolkit, as `posekit score` does.
+
+    `truth` is another such .mat file or any data set, of which only the labels are read. The keyword-only
+    arguments are those of `load_dataset`.
+    """
+    path = Path(predictions)
+    if metric:
+        metric = checked_metric(metric)
     if path.suffix.lower() == ".csv":
         raise PosekitError(f"{path} is CSV, and `score` reads COCO JSON or .mat. Predict with --format coco.")
     variables = read_mat(path) if _is_mat(path) else {}
@@ -43,8 +51,10 @@ def score_file(
     labels = _toolkit_truth(Path(truth), metric)
     if labels is None:
         dataset = load_dataset(truth, category, skeleton_file, bystanders, needs_photos=False)
-        for note in [note for note in dataset.notes if note not in skeleton_notes(dataset.skeleton)]:
-            warnings.warn(note, stacklevel=2)
+        notes_on_skeleton = skeleton_notes(dataset.skeleton)
+        for note in dataset.notes:
+            if note not in notes_on_skeleton:
+                warnings.warn(note, stacklevel=2)
         if metric is None and dataset.metric in MPII_METRICS and _is_mat(path):
             metric = "pckh" if annolist is None else "mpii-ap"
         labels = _dataset_truth(dataset, split, metric or dataset.metric)
@@ -70,15 +80,18 @@ def _is_mat(path: Path) -> bool:
 
 
 def _toolkit_truth(path: Path, metric: str | None) -> _Truth | None:
+    """Read the labels from a .mat file of MPII's toolkit, or return None if this is no such file."""
     variables = read_mat(path) if _is_mat(path) else {}
-    if (annolist := mpii_files.find_annolist(variables)) is not None:
+    annolist = mpii_files.find_annolist(variables)
+    if annolist is not None:
         cases = mpii_files.group_truth(path, annolist)
-        return _Truth(
-            cases, metric or "mpii-ap", f"{path.name} ({len(cases)} groups, {len(cases.xy)} people)"
-        )
+        groups = protocol_count(len(cases), "group", "groups")
+        people = protocol_count(len(cases.xy), "person", "people")
+        return _Truth(cases, metric or "mpii-ap", f"{path.name} ({groups}, {people})")
     if "pos_gt_src" in variables:
         cases = mpii_files.single_truth(path, variables)
-        return _Truth(cases, metric or "pckh", f"{path.name} ({len(cases)} people)")
+        people = protocol_count(len(cases), "person", "people")
+        return _Truth(cases, metric or "pckh", f"{path.name} ({people})")
     return None
 
 
