@@ -6,7 +6,7 @@ import pytest
 
 import posekit
 from posekit.core.output_folder import OutputFolder
-from posekit.inference.parallel import WORTHWHILE
+from posekit.inference.parallel import MIN_PARALLEL_PICTURES
 from posekit.media.frames import interleaved
 from posekit.prediction.saving import Saver
 from posekit.prediction.sources import find_sources
@@ -15,7 +15,7 @@ from posekit.prediction.streaming import Options
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
 def test_photos_side_by_side_give_the_results_of_one_by_one(reference_data, runtime):
-    files = sorted((reference_data / "lsp" / "images").glob("*.jpg"))[: WORTHWHILE + 1]
+    files = sorted((reference_data / "lsp" / "images").glob("*.jpg"))[: MIN_PARALLEL_PICTURES + 1]
     estimator = posekit.load("ppn_fast", runtime=runtime, threads=2)
     together = list(posekit.predict(files, estimator))
     assert estimator.finder.runtime._divided and [each.source.location for each in together] == list(

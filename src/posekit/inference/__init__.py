@@ -1,1 +1,1 @@
-"""The Estimator, and the model files that it is loaded from."""
+"""Holds the Estimator, the code that loads it from model files, and the runtimes that run its networks."""

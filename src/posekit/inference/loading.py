@@ -1,4 +1,4 @@
-"""`posekit.load`: from the names of models to an Estimator."""
+"""Defines `posekit.load`, which builds an Estimator from the names or paths of models."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -22,6 +22,7 @@ from posekit.methods.registry import method_named
 from posekit.methods.runtime import Runtime
 
 MIN_SIDE = 32
+"""The smallest `size` that a finder can be given, in pixels."""
 
 
 def load(
@@ -36,16 +37,27 @@ def load(
     decoding: Mapping[str, Any] | None = None,
     trust: str | Iterable[str] | None = None,
 ) -> Estimator:
-    """Load a run folder, a checkpoint, an ONNX file or a bundled model.
+    """Load a model, and return an Estimator, which gives the poses in a photo when called with one.
 
-    "default" is the bundled finder together with the bundled refiner, and "ppn_fast" that finder alone.
-    `refine` names an MPN that refines each person whom `model` finds. An MPN as `model` takes the
-    whole photo, or given boxes, as its people. "hf:OWNER/NAME" is a Hugging Face detector or ViTPose.
-    `threshold` is the least score of a reported person, by default the model's own. `size` is the
-    longer side at which a finder sees a photo.
-    `runtime` is "onnxruntime", "openvino" or "torch", and `device` "cpu", "mps", "cuda" or "cuda:N".
-    `decoding` overrides options of `model`'s decoder. `trust` names the packages that a model which
-    uses a plug-in may import.
+    An estimator has a finder (such as a PPN), which finds the people in a whole photo, or a refiner (such
+    as an MPN), which places one person's keypoints in a crop, or both.
+
+    Args:
+        model: A run folder, a checkpoint, an ONNX file, a bundled model's name, or "hf:OWNER/NAME" for a
+            Hugging Face detector or ViTPose. "default" is the bundled finder with the bundled refiner, and
+            "ppn_fast" is that finder alone. A refiner alone takes the whole photo, or given boxes, as its
+            people.
+        refine: A refiner to run on each person whom `model` finds. "default" is the bundled one, which is
+            also used for a detector that finds only boxes.
+        threshold: The lowest score of a reported person, from 0 to 1. The default is the model's own or,
+            with two stages, the product of theirs.
+        size: The longer side at which a finder sees a photo, in pixels. The default is the model's own.
+        runtime: "onnxruntime", "openvino" or "torch". The default is the fastest for the file and device.
+        device: "cpu", "mps", "cuda" or "cuda:N". By default an ONNX file runs on the CPU, and any other
+            model on the best device.
+        threads: The number of CPU threads. The default uses all the cores.
+        decoding: Options that override those of `model`'s decoder, such as `{"flip_test": True}` for an MPN.
+        trust: The names of the packages that a model which uses a plug-in may import.
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise PosekitError(f"The threshold is a score from 0 to 1, not {threshold}.")
@@ -53,59 +65,86 @@ def load(
     if model == "default" and refine is None:
         refine = "default"
 
-    weights = []
-
-    def open_stage(name: Model, role: Role) -> Finder | Refiner:
-        if is_hub_model(name):
-            weights.append(repr((os.fspath(name), *map(file_stamp, sorted(Path(name).glob("*"))))))
-            with needing_full_install(f"The model {os.fspath(name)}"):
-                from posekit.inference.hub import open_hub_model
-            return open_hub_model(name, device, threads)
-        path = resolve_model(name, role, int8=device in (None, "cpu") and runtime != "torch")
-        weights.append(file_stamp(path))
-        spec, running = open_model(path, runtime, device, threads)
-        with explaining_options(path):
-            return method_named(spec.method).build_stage(spec, running)
-
-    first = open_stage(model, "finder")
+    first, first_stamp = _open_stage(model, "finder", runtime, device, threads)
     if refine is None and isinstance(first, Finder) and not first.finds_joints:
         refine = "default"
     if size is not None:
         first = _resized(first, size, model)
     if decoding:
-        kind = first.Decoding if isinstance(first, Refiner) else method_named(first.spec.method).Decoding
-        options = checked_options(kind, {**first.spec.decoding, **decoding})
-        first = first.with_spec(decoding=option_values(options))
-    estimator = (
-        _alone(first) if refine is None else _chained(first, open_stage(refine, "refiner"), model, refine)
-    )
-    threshold = estimator.default_threshold if threshold is None else threshold
-    return replace(estimator, threshold=threshold, weights=tuple(weights))
+        first = _with_decoding(first, decoding)
+
+    stamps = [first_stamp]
+    if refine is None:
+        estimator = _one_stage(first)
+    else:
+        second, second_stamp = _open_stage(refine, "refiner", runtime, device, threads)
+        stamps.append(second_stamp)
+        estimator = _two_stages(first, second, model, refine)
+    if threshold is None:
+        threshold = estimator.default_threshold
+    return replace(estimator, threshold=threshold, weights=tuple(stamps))
 
 
 def trust_packages(names: str | Iterable[str] | None) -> None:
-    allow([names] if isinstance(names, str) else names or ())
+    """Allow models that use a plug-in to import this package, or these packages."""
+    if names is None:
+        names = []
+    elif isinstance(names, str):
+        names = [names]
+    allow(names)
 
 
 def estimator_of(spec: ModelSpec, runtime: Runtime) -> Estimator:
-    """Give one model alone, at its own threshold."""
-    return _alone(method_named(spec.method).build_stage(spec, runtime))
+    """Build an estimator of one network that is already in a runtime, with the model's own threshold."""
+    return _one_stage(method_named(spec.method).build_stage(spec, runtime))
 
 
-def _alone(stage: Finder | Refiner) -> Estimator:
+def _open_stage(
+    model: Model, role: Role, runtime: str | None, device: str | None, threads: int | None
+) -> tuple[Finder | Refiner, str]:
+    """Open one model, and return it with a text that changes when its files do.
+
+    `role` only says which bundled model "default" stands for.
+    """
+    if is_hub_model(model):
+        file_stamps = [file_stamp(file) for file in sorted(Path(model).glob("*"))]
+        with needing_full_install(f"The model {os.fspath(model)}"):
+            from posekit.inference.hub import open_hub_model
+        return open_hub_model(model, device, threads), repr((os.fspath(model), *file_stamps))
+    can_run_int8 = device in (None, "cpu") and runtime != "torch"
+    path = resolve_model(model, role, int8=can_run_int8)
+    stamp = file_stamp(path)
+    spec, opened_runtime = open_model(path, runtime, device, threads)
+    with explaining_options(path):
+        return method_named(spec.method).build_stage(spec, opened_runtime), stamp
+
+
+def _with_decoding(stage: Finder | Refiner, overrides: Mapping[str, Any]) -> Finder | Refiner:
+    options_class = stage.Decoding if isinstance(stage, Refiner) else method_named(stage.spec.method).Decoding
+    options = checked_options(options_class, {**stage.spec.decoding, **overrides})
+    return stage.with_spec(decoding=option_values(options))
+
+
+def _one_stage(stage: Finder | Refiner) -> Estimator:
     if isinstance(stage, Finder):
         return Estimator(stage, None, stage.spec.threshold)
     return Estimator(None, stage, stage.spec.threshold)
 
 
-def _chained(first: Finder | Refiner, second: Finder | Refiner, model: Model, refine: Model) -> Estimator:
-    model, refine = os.fspath(model), os.fspath(refine)
+def _two_stages(first: Finder | Refiner, second: Finder | Refiner, model: Model, refine: Model) -> Estimator:
+    """Join a finder and a refiner, if they suit each other. The caller sets the threshold."""
+    model = os.fspath(model)
+    refine = os.fspath(refine)
     if not isinstance(first, Finder):
         raise PosekitError(f"{model} is a refiner, which finds nobody to refine. Give a PPN as the model.")
     if not isinstance(second, Refiner):
         raise PosekitError(f"{refine} is a finder, which cannot refine. Give an MPN, or `default`.")
     if not first.finds_joints:
-        first = first.for_subject("person" if shows_people(second.spec) else second.spec.subject or "person")
+        # A detector knows many classes, and must look for the one that the refiner was trained on.
+        subject = second.spec.subject
+        if not subject or shows_people(second.spec):
+            subject = "person"
+        first = first.for_subject(subject)
     elif not can_refine(first.spec, second.spec):
         raise PosekitError(
             f"The refiner's subjects are not the finder's: {refine} knows {describe_subjects(second.spec)}, "
@@ -116,6 +155,7 @@ def _chained(first: Finder | Refiner, second: Finder | Refiner, model: Model, re
 
 
 def _resized(stage: Finder | Refiner, size: int, model: Model) -> Finder | Refiner:
+    """Set a finder's input size. A stage whose size is fixed accepts only that size."""
     if not MIN_SIDE <= size <= MAX_SIDE or size != int(size):
         raise PosekitError(f"The size is a whole number of pixels from {MIN_SIDE} to {MAX_SIDE}, not {size}.")
     if isinstance(stage, Finder) and not stage.spec.fixed_size:

@@ -1,4 +1,4 @@
-"""From a checkpoint or a float ONNX file back to a torch network."""
+"""Rebuilds a PyTorch network from a checkpoint or a float ONNX file."""
 
 from pathlib import Path
 
@@ -13,7 +13,10 @@ from posekit.methods.registry import build_network
 
 
 def load_network(path: Path) -> PoseNetwork:
-    """In float32, on the CPU, in eval mode. An ONNX file leaves the training heads at their random start."""
+    """Load a model file's network, in float32, on the CPU and in eval mode.
+
+    An ONNX file lacks the heads that only training uses, so these keep their random initial weights.
+    """
     spec, stored = _read_onnx_weights(path) if is_onnx(path) else read_checkpoint(path)
     try:
         network = build_network(spec)
@@ -22,19 +25,20 @@ def load_network(path: Path) -> PoseNetwork:
     except (TypeError, ValueError, LookupError, RuntimeError, AssertionError) as error:
         raise unusable(path, f"its description names no network that posekit can build ({error})") from error
     state = network.state_dict()
-    fitting = {
+    matching = {
         name: stored[name]
-        for name, own in state.items()
-        if isinstance(stored.get(name), Tensor) and stored[name].shape == own.shape
+        for name, initial in state.items()
+        if isinstance(stored.get(name), Tensor) and stored[name].shape == initial.shape
     }
-    if lacking := [name for name in inference_weights(network) if name not in fitting]:
-        raise unusable(path, f"its weights lack {lacking[0]} of shape {tuple(state[lacking[0]].shape)}")
-    network.load_state_dict(state | fitting)
+    for name, initial in inference_weights(network).items():
+        if name not in matching:
+            raise unusable(path, f"its weights lack {name} of shape {tuple(initial.shape)}")
+    network.load_state_dict(state | matching)
     return network.eval()
 
 
 def inference_weights(network: torch.nn.Module) -> dict[str, Tensor]:
-    """What an ONNX file stores of the state_dict."""
+    """Return the part of the state_dict that prediction needs, which is what an ONNX file stores."""
     return {
         name: value
         for name, value in network.state_dict().items()
@@ -43,7 +47,7 @@ def inference_weights(network: torch.nn.Module) -> dict[str, Tensor]:
 
 
 def _read_onnx_weights(path: Path) -> tuple[ModelSpec, dict[str, Tensor]]:
-    import onnx  # slow to import, and a checkpoint does without it
+    import onnx  # slow to import, and not needed for a checkpoint
     from google.protobuf.message import DecodeError
 
     spec, file = read_onnx(path)

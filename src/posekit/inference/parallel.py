@@ -1,7 +1,7 @@
-"""Using several cores on many pictures: each picture gets a few cores, and several run side by side.
+"""Runs several pictures side by side, each on a few of the cores.
 
-A small network on many threads spends its time waiting for them, and Python's work between two calls
-leaves all but one idle.
+That is faster than giving each picture all the cores. A small network on many threads spends its time
+waiting for them, and Python's work between two calls leaves all but one idle.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -14,12 +14,14 @@ from posekit.inference.estimator import Estimator
 from posekit.media.frames import read_each
 from posekit.methods.runtime import Runtime, works_on_device
 
-MOST_WORKERS = 8
-"""More would only queue for Python's interpreter lock."""
-WORTHWHILE = 32
-"""Fewer pictures would not repay starting the network a second time."""
+MAX_WORKERS = 8
+"""The most threads that run pictures at once. More would only queue for Python's interpreter lock."""
+GPU_WORKERS = 2
+"""The threads that feed a GPU. While one waits for it, the other prepares the next batch."""
+MIN_PARALLEL_PICTURES = 32
+"""Fewer pictures than this run one by one, since they would not repay starting the network a second time."""
 BATCH_BYTES = 100_000_000
-"""A GPU's whole batch of phone photos would take gigabytes."""
+"""A batch ends once its pictures reach this size. A GPU's full batch of phone photos would be gigabytes."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,16 +33,19 @@ class Divisible(Protocol):
 
     threads: int
 
-    def divided(self, callers: int) -> Runtime: ...
+    def divided(self, callers: int) -> Runtime:
+        """Return a runtime of the same network, set up for this many threads to call at once."""
+        ...
 
 
-def side_by_side(estimator: Estimator, most: int = MOST_WORKERS) -> tuple[Estimator, int]:
-    """Give an estimator with the same results that suits several threads, and how many threads."""
+def side_by_side(estimator: Estimator, max_workers: int = MAX_WORKERS) -> tuple[Estimator, int]:
+    """Return an estimator with the same results that suits parallel calls, and how many threads to use."""
     runtimes = [stage.runtime for stage in estimator.stages if isinstance(stage.runtime, Divisible)]
     if len(runtimes) < len(estimator.stages):
-        # While one thread waits for the GPU, another stages the next batch.
-        return estimator, min(most, 2) if works_on_device(estimator.stages[0].runtime) else 1
-    workers = min(most, *(runtime.threads for runtime in runtimes))
+        if works_on_device(estimator.stages[0].runtime):
+            return estimator, min(max_workers, GPU_WORKERS)
+        return estimator, 1
+    workers = min(max_workers, *(runtime.threads for runtime in runtimes))
     if workers <= 1:
         return estimator, 1
     shared = replace(estimator, finder=copy(estimator.finder), refiner=copy(estimator.refiner))
@@ -56,22 +61,34 @@ def estimate_each(
     count: int,
     size_of: Callable[[Item], int],
 ) -> Generator[tuple[Item, Result]]:
-    """Give each of about `count` items with its result, in order. `size_of` gives an item's bytes."""
-    estimator, workers = side_by_side(estimator) if count >= WORTHWHILE else (estimator, 1)
-    batches = batched(iter(items), estimator.batch_size, size_of)
+    """Call `estimate` on batches of the items, and yield each item with its result, in order.
+
+    `count` is roughly how many items there are, which decides whether batches run in parallel. `size_of`
+    returns an item's size in bytes.
+    """
+    workers = 1
+    if count >= MIN_PARALLEL_PICTURES:
+        estimator, workers = side_by_side(estimator)
+    batches = batched(items, estimator.batch_size, size_of)
     if workers == 1:
         for batch in batches:
             yield from zip(batch, estimate(estimator, batch), strict=True)
         return
     with closing(read_each(lambda batch: estimate(estimator, batch), batches, workers, 2 * workers)) as work:
-        for batch, results in work:
-            yield from zip(batch, results.result(), strict=True)
+        for batch, future in work:
+            yield from zip(batch, future.result(), strict=True)
 
 
-def batched(items: Iterator[Item], most: int, size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
-    for first in items:
-        batch, size = [first], size_of(first)
-        while len(batch) < most and size < BATCH_BYTES and (item := next(items, None)) is not None:
-            batch.append(item)
-            size += size_of(item)
+def batched(items: Iterable[Item], max_items: int, size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Yield the items in lists, each of which ends at `max_items` or once it reaches BATCH_BYTES."""
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) >= max_items or size >= BATCH_BYTES:
+            yield batch
+            batch = []
+            size = 0
+    if batch:
         yield batch

@@ -1,4 +1,4 @@
-"""Choosing and starting the runtime for a model file."""
+"""Chooses and starts the runtime for a model file."""
 
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -17,6 +17,10 @@ RUNTIMES = ("onnxruntime", "openvino", "torch")
 def open_model(
     path: Path, runtime: str | None = None, device: str | None = None, threads: int | None = None
 ) -> tuple[ModelSpec, Runtime]:
+    """Read a model file, and return its description and a runtime that runs its network.
+
+    Unless `runtime` names one, an ONNX file on the CPU gets the faster ONNX runtime, and all else PyTorch.
+    """
     if runtime is not None and runtime not in RUNTIMES:
         raise PosekitError(f"Unknown runtime {runtime!r}. Choose one of {', '.join(RUNTIMES)}.")
     if threads is not None and threads < 1:
@@ -25,26 +29,30 @@ def open_model(
     if runtime == "torch" or (runtime is None and not (is_onnx(path) and on_cpu)):
         return _open_in_torch(path, device, threads)
     if not is_onnx(path):
-        raise PosekitError(f"{runtime} runs .onnx files, and {path} is none. Make one with `posekit export`.")
+        raise PosekitError(f"{runtime} runs only .onnx files, not {path}. Make one with `posekit export`.")
     if not on_cpu:
         raise PosekitError(f"{runtime} runs on the CPU. For the device {device}, leave the runtime out.")
     spec, file = read_onnx(path)
-    with explaining_options(path):
-        runtime = runtime or _fastest_for(spec, file)
-    start = _onnx_runner(runtime)
+    if runtime is None:
+        with explaining_options(path):
+            runtime = _fastest_for(spec, file)
+    runtime_class = _onnx_runtime_class(runtime)
     try:
-        return spec, start(file.content, threads)
+        return spec, runtime_class(file.content, threads)
     except Exception as error:  # the runtimes' exceptions share no other base
         raise unusable(path, f"its graph is damaged ({str(error).strip().splitlines()[-1]})") from error
 
 
 def _fastest_for(spec: ModelSpec, file: OnnxFile) -> str:
-    """ONNX Runtime starts sooner, and keeps up except in int8 and where the method says so."""
-    repays = file.quantised or method_named(spec.method).prefers_openvino(spec)
-    return "openvino" if repays and find_spec("openvino") else "onnxruntime"
+    """Choose OpenVINO, if it is installed, for int8 and where the method prefers it.
+
+    For other models ONNX Runtime is as fast, and starts sooner.
+    """
+    openvino_is_faster = file.quantised or method_named(spec.method).prefers_openvino(spec)
+    return "openvino" if openvino_is_faster and find_spec("openvino") else "onnxruntime"
 
 
-def _onnx_runner(name: str) -> Callable[[bytes, int | None], Runtime]:
+def _onnx_runtime_class(name: str) -> Callable[[bytes, int | None], Runtime]:
     if name == "onnxruntime":
         from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 

@@ -1,4 +1,4 @@
-"""Folding batch norms into the convolutions before them, in any network."""
+"""Folds batch norms into the convolutions before them, in any network, to make inference faster."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 
 def fold_batch_norms(network: nn.Module, example: Tensor) -> None:
-    """Change an eval-mode network in place. Running `example` shows which layer feeds which."""
+    """Fold the batch norms of an eval-mode network, in place. It runs `example` to see which feeds which."""
     with torch.no_grad(), _DataFlow() as flow:
         network(example)
     convolutions = {id(layer.weight): layer for layer in network.modules() if isinstance(layer, nn.Conv2d)}
@@ -20,9 +20,11 @@ def fold_batch_norms(network: nn.Module, example: Tensor) -> None:
         id(layer.running_mean): (name, layer) for name, layer in network.named_modules() if _is_norm(layer)
     }
     for weight, features, mean in flow.pairs:
+        # Folding would change the result if a layer is shared, or another reads the unnormalised features.
         used_once = all(flow.uses[id(tensor)] == 1 for tensor in (weight, features, mean))
         if used_once and id(weight) in convolutions and id(mean) in norms:
-            convolution, (name, norm) = convolutions[id(weight)], norms[id(mean)]
+            convolution = convolutions[id(weight)]
+            name, norm = norms[id(mean)]
             convolution.weight, convolution.bias = fuse_conv_bn_weights(
                 weight, convolution.bias, mean, norm.running_var, norm.eps, norm.weight, norm.bias
             )
@@ -42,25 +44,32 @@ class _DataFlow(TorchFunctionMode):
         self.uses: Counter[int] = Counter()
         self.pairs: list[tuple[Tensor, Tensor, Tensor]] = []
         """The convolution's weight and output, and the norm's running mean."""
-        self._weight_behind: dict[int, Tensor] = {}
-        self._alive: list[Tensor] = []  # so that no id is given out twice
+        self._weight_of_output: dict[int, Tensor] = {}
+        self._alive: list[Tensor] = []  # keeps every tensor, so that Python doesn't reuse its id
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if outputs := list(_tensors([result])):  # asking for a shape is no use of the values
-            inputs = list(_tensors([*args, *(kwargs or {}).values()]))
-            self._alive += inputs + outputs
-            self.uses.update(map(id, inputs))
-            if func is functional.conv2d:
-                self._weight_behind[id(result)] = inputs[1]
-            elif func is functional.batch_norm and id(inputs[0]) in self._weight_behind and len(inputs) > 1:
-                self.pairs.append((self._weight_behind[id(inputs[0])], inputs[0], inputs[1]))
+        if kwargs is None:
+            kwargs = {}
+        result = func(*args, **kwargs)
+        outputs = list(_tensors([result]))
+        if not outputs:  # such as asking for a shape, which doesn't use the values
+            return result
+        inputs = list(_tensors([*args, *kwargs.values()]))
+        self._alive += inputs + outputs
+        self.uses.update(map(id, inputs))
+        if func is functional.conv2d:
+            self._weight_of_output[id(result)] = inputs[1]
+        elif func is functional.batch_norm and len(inputs) > 1:
+            features, running_mean = inputs[:2]
+            if id(features) in self._weight_of_output:
+                self.pairs.append((self._weight_of_output[id(features)], features, running_mean))
         return result
 
 
 def _tensors(values: Any) -> Iterator[Tensor]:
+    """Yield the tensors among these values, including those in nested lists and tuples."""
     for value in values:
         if isinstance(value, Tensor):
             yield value

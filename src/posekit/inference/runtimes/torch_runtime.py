@@ -1,11 +1,11 @@
-"""Running a network in PyTorch, on a CPU, Apple's MPS or CUDA."""
+"""Runs a network with PyTorch, on a CPU, Apple's MPS or CUDA."""
 
 import copy
 import threading
 import warnings
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,40 +19,51 @@ from posekit.inference.runtimes.folding import fold_batch_norms
 from posekit.methods.network import PoseNetwork
 
 CALLS_BEFORE_CAPTURE = 3
-"""A capture costs several eager calls, which a shape that comes once would never repay."""
+"""How often an input shape runs eagerly before it gets a CUDA graph, whose capture costs several calls."""
 MAX_GRAPHS = 16
+"""The most CUDA graphs that a runtime keeps. The least recently used is dropped first."""
 
 BATCH_SIZES = {"cuda": 32, "mps": 8, "cpu": 4}
+"""The most pictures to run at once on each kind of device."""
 
 
 def device_counts() -> dict[str, int]:
-    """For each kind, the best first."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # an old driver's are counted too
+    """Return how many devices of each kind this machine has, with the fastest kind first."""
+    # `device_count` alone would also count GPUs whose driver is too old to use.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
-    """Check the user's choice, or take the best."""
+    """Check that the named device exists and return it. Without a name, return the fastest one."""
     counts = device_counts()
-    kind, _, index = str(device or next(kind for kind, count in counts.items() if count)).partition(":")
-    if kind not in counts or not (index or "0").isdecimal():
+    if not device:
+        device = next(kind for kind, count in counts.items() if count)
+    kind, _, index_text = str(device).partition(":")
+    if kind not in counts or (index_text and not index_text.isdecimal()):
         raise PosekitError(f"Unknown device {str(device)!r}. Choose cpu, mps, cuda or cuda:N.")
-    if int(index or 0) >= counts[kind]:
+    index = int(index_text) if index_text else 0
+    if index >= counts[kind]:
         raise PosekitError(f"PyTorch finds no device {device} on this machine. Use `--device cpu`.")
     if kind == "cuda":
-        return torch.device(kind, int(index) if index else torch.cuda.current_device())
+        return torch.device(kind, index if index_text else torch.cuda.current_device())
     return torch.device(kind)
 
 
 @dataclass(frozen=True)
 class _Captured:
+    """A CUDA graph, with the buffers that every replay reads its input from and writes its outputs to."""
+
     graph: torch.cuda.CUDAGraph
     images: Tensor
     outputs: list[Tensor]
 
 
 class TorchRuntime:
-    """Runs a tuned copy of the network, so later changes to either leave the other alone."""
+    """Runs its own copy of a network, optimised for inference. Changes to either don't affect the other.
+
+    Batch norms are folded. On CUDA it runs in float16, and replays a CUDA graph for each frequent shape.
+    """
 
     name = "torch"
 
@@ -74,8 +85,9 @@ class TorchRuntime:
         self._prepare_calls()
 
     def _prepare_calls(self) -> None:
+        """Create the state that can't be pickled: the lock and, on CUDA, the cache of graphs."""
         # A graph's buffers serve one call at a time, and on a CPU one call already takes every core.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         if self.device.type == "cuda":
             self._calls: Counter[torch.Size] = Counter()
             self._graphs: OrderedDict[torch.Size, _Captured] = OrderedDict()
@@ -104,8 +116,8 @@ class TorchRuntime:
 
     @contextmanager
     def running(self, images: Tensor) -> Iterator[list[Tensor]]:
-        """Give the network's outputs on the device. They are valid only inside the block."""
-        with self._turn, self._plain_torch():
+        """Run the network, and yield its outputs on the device. They are valid only inside the block."""
+        with self._lock, self._plain_torch():
             if self.device.type != "cuda":
                 yield self._forward(images.to(self.device))
             else:
@@ -113,7 +125,10 @@ class TorchRuntime:
                     yield self._run_cuda(images)
 
     def _forward(self, images: Tensor) -> list[Tensor]:
-        with torch.autocast("cuda", torch.float16, cache_enabled=False) if images.is_cuda else nullcontext():
+        precision: AbstractContextManager[Any] = nullcontext()
+        if images.is_cuda:
+            precision = torch.autocast("cuda", torch.float16, cache_enabled=False)
+        with precision:
             outputs = self._network(images)
         return [output.float().contiguous() for output in outputs]
 
@@ -126,11 +141,12 @@ class TorchRuntime:
         return captured.outputs
 
     def _graph_for(self, shape: torch.Size) -> _Captured | None:
+        """Return the CUDA graph for this input shape, capturing it if that is due, or None to run eagerly."""
         if shape not in self._graphs:
             self._calls[shape] += 1
             if self._calls[shape] <= CALLS_BEFORE_CAPTURE or not self._capturable:
                 return None
-            del self._calls[shape]  # once dropped, a shape has to earn its graph again
+            del self._calls[shape]  # if its graph is dropped later, the count starts again
             try:
                 self._graphs[shape] = self._capture(shape)
             except RuntimeError as error:  # such as a backbone that reads a value back in mid-pass
@@ -144,7 +160,8 @@ class TorchRuntime:
 
     def _capture(self, shape: torch.Size) -> _Captured:
         images = torch.zeros(shape, dtype=torch.uint8, device=self.device)
-        graph, stream = torch.cuda.CUDAGraph(), self._capture_stream
+        graph = torch.cuda.CUDAGraph()
+        stream = self._capture_stream
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             self._forward(images)  # cuBLAS sets up a workspace for each stream, which a capture can't hold
@@ -155,12 +172,13 @@ class TorchRuntime:
 
     @contextmanager
     def _plain_torch(self) -> Iterator[None]:
-        """Set aside the modes of a trainer that calls us.
+        """Switch off gradients, and any inference mode, autocast or cuDNN benchmarking that a trainer set.
 
         A capture in inference mode breaks later captures outside it, and cuDNN's search for the
         best kernels would take seconds for each new shape of photo.
         """
-        searching, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+        was_benchmarking = torch.backends.cudnn.benchmark
+        torch.backends.cudnn.benchmark = False
         try:
             with (
                 torch.inference_mode(False),
@@ -169,4 +187,4 @@ class TorchRuntime:
             ):
                 yield
         finally:
-            torch.backends.cudnn.benchmark = searching
+            torch.backends.cudnn.benchmark = was_benchmarking
