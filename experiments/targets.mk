@@ -44,13 +44,11 @@ mpn-figure5: install ## MPN, Figure 5: the number of MPBs
 mpn-figure6: install ## MPN, Figure 6: cascade and skip connections
 	$(POSEKIT) reproduce $@ $(TABLE_OPTIONS)
 
-bench: install ## speed in turns with YOLO26n-pose, written to docs/; DATA names COCO, VIDEO a video
-	rm -f docs/speed-peer.md docs/speed-peer.png
-	$(POSEKIT) ratios peer $(WITH_DATA) $(WITH_VIDEO) --out docs $(ARGS)
+bench: install ## speed beside YOLO26n-pose; DATA names COCO, VIDEO a video
+	$(POSEKIT) ratios peer $(WITH_DATA) $(WITH_VIDEO) --out "$(RUNS)/speed" $(ARGS)
 
-bench-own: install ## speed against posekit's own baselines, written to docs/
-	rm -f docs/speed-own.md docs/speed-own.png
-	$(POSEKIT) ratios own $(WITH_DATA) $(WITH_VIDEO) --out docs $(ARGS)
+bench-own: install ## speed against posekit's own baselines
+	$(POSEKIT) ratios own $(WITH_DATA) $(WITH_VIDEO) --out "$(RUNS)/speed" $(ARGS)
 
-bench-features: install ## each feature's time, from Python and as a command, written to docs/; DATA names COCO
-	$(BIN)/python -m posekit.benchmarks.features "$(or $(DATA),data/coco)" docs/speed-features.md
+bench-features: install ## each feature's time, from Python and as a command; DATA names COCO
+	$(BIN)/python -m posekit.benchmarks.features "$(or $(DATA),data/coco)"

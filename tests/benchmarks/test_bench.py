@@ -9,10 +9,11 @@ from typer.testing import CliRunner
 from posekit.benchmarks import peer
 from posekit.benchmarks.frames import crowd
 from posekit.benchmarks.papers import crowd_outputs
-from posekit.benchmarks.ratio import Ratio
-from posekit.benchmarks.ratios import ratio_table, speed_ups
+from posekit.benchmarks.ratio import AccuracyAndTime, Ratio
+from posekit.benchmarks.ratios import ratio_table, speed_ups, write_findings
 from posekit.cli.main import app
 from posekit.core.errors import PosekitError
+from posekit.core.output_folder import OutputFolder
 from posekit.core.skeletons import COCO
 from posekit.core.spec import ModelSpec
 from posekit.media.photos import read_photo, write_photo
@@ -74,6 +75,25 @@ def test_each_kind_of_ratio_points_the_right_way(tmp_path):
     assert [row[-1] for row in table.rows] == ["4.00x", "3.00x", "2.5%"]
     plot_ratios(table.title, speed_ups(findings), table.notes[:1], tmp_path / "plot.png")
     assert read_photo(tmp_path / "plot.png").std() > 0
+
+
+def test_scored_models_are_plotted_beside_the_peer(tmp_path):
+    findings = [
+        "A note on the peer.",
+        AccuracyAndTime("peer", 10, 57.2, "COCO val2017", published=True),
+        Ratio("time", "ms", 5, 10, "peer"),
+    ]
+    scored = [
+        *findings,
+        AccuracyAndTime("fast", 5, 30, "a subset"),
+        AccuracyAndTime("slow", 50, 60, "a subset"),
+    ]
+    written = [
+        write_findings(each, ratio_table(each, threads=1), OutputFolder(tmp_path), "speed")
+        for each in (findings, scored)
+    ]
+    assert [file.name for file in written[0]] == ["speed.md", "speed.png"]
+    assert written[1][2].name == "speed-accuracy.png" and read_photo(written[1][2]).std() > 0
 
 
 def test_a_broken_peer_gives_its_own_message(tmp_path, monkeypatch):

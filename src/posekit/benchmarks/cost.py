@@ -13,11 +13,11 @@ from posekit.methods.registry import build_network
 class NetworkCost(NamedTuple):
     parameters: int
     multiply_adds: int
-    """Of the convolutions and matrix products, in one pass."""
+    """The multiply-adds of the convolutions and matrix products in one forward pass."""
 
 
 def network_cost(spec: ModelSpec, size: Size | None = None) -> NetworkCost:
-    """Without the training heads. `size` is the input's, by default the model's own."""
+    """Count the cost at inference, without the training heads. `size` is the input's width and height."""
     width, height = size or spec.size
     with torch.device("meta"):
         network = build_network(spec).eval().requires_grad_(False)

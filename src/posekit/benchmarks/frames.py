@@ -1,4 +1,4 @@
-"""Frames to time on."""
+"""Pictures to run benchmarks on."""
 
 import numpy as np
 
@@ -13,9 +13,10 @@ PEOPLE = 10
 
 
 def crowd(size: Size = (1280, 720)) -> tuple[Pixels, list[StickFigure]]:
-    """Ten generated figures in two rows."""
+    """Draw ten generated figures in two rows."""
     rng = np.random.default_rng(0)
-    canvas, columns = background(rng, size), PEOPLE // 2
+    canvas = background(rng, size)
+    columns = PEOPLE // 2
     places = [((column + 0.5) / columns, y) for y in (0.27, 0.73) for column in range(columns)]
     figures = [StickFigure.random(rng, np.multiply(place, size), 0.42 * size[1]) for place in places]
     for figure in figures:
@@ -24,6 +25,6 @@ def crowd(size: Size = (1280, 720)) -> tuple[Pixels, list[StickFigure]]:
 
 
 def crowded_photo(dataset: Dataset) -> Pixels:
-    """The held-out photo that is nearest to having ten labelled people."""
+    """Give the held-out photo whose number of labelled people is nearest to ten."""
     split = dataset.splits[choose_split(dataset, None)]
     return split.read(int(np.abs(split.posed_counts - PEOPLE).argmin()))

@@ -26,7 +26,7 @@ class LoadingCost(NamedTuple):
 
 
 def measure_label_loading(people: int = FULL_COCO, outlines: bool = True) -> dict[str, LoadingCost]:
-    """The cost for "posekit" and "pycocotools", each in a fresh process. Neither opens a photo.
+    """Measure "posekit" and "pycocotools", each in a fresh process. Neither opens a photo.
 
     COCO's own files have `outlines`, which posekit drops as it reads; most tools' exports have none.
     """
@@ -55,7 +55,7 @@ def _cost(tool: str, file: Path) -> LoadingCost:
 
 
 def _write_labels(file: Path, people: int, outlines: bool) -> None:
-    """Written piece by piece, so that the parent stays small."""
+    """Write random labels in COCO's format, piece by piece so that this process stays small."""
     rng = np.random.default_rng(0)
     photos = max(1, round(people / _PEOPLE_A_PHOTO))
     bodies = []
@@ -75,12 +75,10 @@ def _write_labels(file: Path, people: int, outlines: bool) -> None:
     with file.open("w") as stream:
         stream.write(f'{{"categories":[{json.dumps(category)}],"images":[')
         for photo in range(photos):
-            stream.write(
-                f'{"," * (photo > 0)}{{"id":{photo},"file_name":"{photo:012}.jpg","width":640,"height":480}}'
-            )
+            comma = "," if photo else ""
+            stream.write(f'{comma}{{"id":{photo},"file_name":"{photo:012}.jpg","width":640,"height":480}}')
         stream.write('],"annotations":[')
         for person, photo in enumerate(rng.integers(0, photos, people).tolist()):
-            stream.write(
-                f'{"," * (person > 0)}{{"id":{person + 1},"image_id":{photo},{bodies[person % len(bodies)]}'
-            )
+            comma = "," if person else ""
+            stream.write(f'{comma}{{"id":{person + 1},"image_id":{photo},{bodies[person % len(bodies)]}')
         stream.write("]}")

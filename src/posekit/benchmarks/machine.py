@@ -11,10 +11,13 @@ import numpy as np
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from posekit.core.words import counted
 from posekit.inference.onnx_file import INPUT_NAME
 from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 
-CPU_SIDE, GPU_SIDE = 1024, 4096
+CPU_SIDE = 1024
+GPU_SIDE = 4096
+"""The sides of the matrices that are multiplied."""
 
 
 def machine_name(device: torch.device, threads: int) -> str:
@@ -23,11 +26,11 @@ def machine_name(device: torch.device, threads: int) -> str:
     name = platform.processor() or platform.machine()
     with suppress(OSError, IndexError):
         name = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    return f"{name}, {threads} thread{'s' * (threads > 1)}" if device.type == "cpu" else f"{name} (MPS)"
+    return f"{name}, {counted(threads, 'thread')}" if device.type == "cpu" else f"{name} (MPS)"
 
 
 def matmul_rate(device: torch.device, threads: int, seconds: float = 0.5) -> float:
-    """Multiply-adds a second, at the best: in float16 on CUDA, as posekit runs there, else in float32."""
+    """Measure the most multiply-adds a second of a matrix product: in float16 on CUDA, else in float32."""
     side = CPU_SIDE if device.type == "cpu" else GPU_SIDE
     matrix = torch.rand(side, side, device=device, dtype=torch.half if device.type == "cuda" else torch.float)
     torch.set_num_threads(threads)

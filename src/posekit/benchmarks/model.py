@@ -18,7 +18,7 @@ from posekit.methods.finder import SMALLEST_PHOTO
 
 
 def bench_model(estimator: Estimator, photo: Path | None, threads: int, seconds: float) -> dict[str, Any]:
-    """Without a photo, on a generated JPEG of ten figures."""
+    """Time each stage on a photo, which is by default a generated JPEG of ten figures."""
     with TemporaryDirectory() as folder:
         file = photo or Path(folder, "figures.jpg")
         if photo is None:
@@ -30,10 +30,10 @@ def bench_model(estimator: Estimator, photo: Path | None, threads: int, seconds:
             )
         reading = seconds_in_turns({"read": lambda: read_photo(file)}, seconds / 8, turns=1)
     stages = time_stages(estimator, frame, seconds)
-    first = estimator.finder or estimator.refiner
-    assert first is not None
+    first = estimator.stages[0]
     device = getattr(first.runtime, "device", torch.device("cpu"))
-    cost, limit = network_cost(first.spec, stages.input_size), matmul_rate(device, threads, seconds / 4)
+    cost = network_cost(first.spec, stages.input_size)
+    limit = matmul_rate(device, threads, seconds / 4)
     networks = [{"method": first.spec.method, "input": stages.input_size, **cost._asdict()}]
     if estimator.finder and estimator.refiner:
         spec = estimator.refiner.spec

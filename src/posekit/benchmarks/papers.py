@@ -29,16 +29,19 @@ from posekit.methods.ppn.parse import WindowDecoder
 from posekit.methods.registry import build_network
 from posekit.methods.runtime import Runtime
 
-PPN_SIDE, MPN_SIZE = 384, (192, 256)
+PPN_SIDE = 384
+MPN_SIZE = (192, 256)
 PUBLISHED_PARSE_MS = 1.6
 EAGER = "the bare network in eager PyTorch"
 
 
 def int8(setting: Setting) -> Iterator[Finding]:
+    """Time a trained PPN in int8 against eager PyTorch, and report the accuracy that int8 costs."""
     if setting.resnet is None or setting.data is None:
         yield "int8 was left out: it needs a run of model=ppn as --resnet, and its --data."
         return
-    network, frame = load_network(resolve_model(setting.resnet)), setting.frame
+    network = load_network(resolve_model(setting.resnet))
+    frame = setting.frame
     out = setting.scratch / "int8.onnx"
     trial = export(setting.resnet, out, int8=True, data=setting.dataset, threads=setting.threads).int8
     estimator = load(out, size=PPN_SIDE, threads=setting.threads)
@@ -54,6 +57,7 @@ def int8(setting: Setting) -> Iterator[Finding]:
 
 
 def parse(setting: Setting) -> Iterator[Finding]:
+    """Time the PPN paper's NMS and limb matching against the figure that the paper gives."""
     decoder = WindowDecoder(ModelSpec("ppn", None, {}, {}, COCO, (PPN_SIDE, PPN_SIDE)))
     scores, fields = crowd_outputs(decoder)
     ms = _milliseconds({"parse": lambda: decoder(scores, fields, 0.3)}, setting)["parse"]
@@ -64,18 +68,18 @@ def parse(setting: Setting) -> Iterator[Finding]:
 
 
 def crowd_outputs(decoder: WindowDecoder) -> tuple[Array, Array]:
-    """What a well-trained network gives for `crowd`: every cell near a part proposes the same box."""
-    stride, reach, parents = (
-        decoder.architecture.stride,
-        decoder.architecture.window // 2,
-        decoder.parts.parents,
-    )
-    figures, side = crowd((PPN_SIDE, PPN_SIDE))[1], PPN_SIDE // stride
+    """Imitate a well-trained network's outputs for `crowd`: all cells near a part propose the same box."""
+    stride = decoder.architecture.stride
+    reach = decoder.architecture.window // 2
+    parents = decoder.parts.parents
+    side = PPN_SIDE // stride
+    _, figures = crowd((PPN_SIDE, PPN_SIDE))
     points = (np.array([[figure.centre, *figure.xy] for figure in figures]) + 0.5) / stride
     middles = np.stack(np.meshgrid(np.arange(side), np.arange(side)), axis=-1) + 0.5
     offsets = points[:, :, None, None] - middles
     distances = np.linalg.norm(offsets, axis=-1)
-    owners, scores = distances.argmin(0), np.exp(-2 * distances.min(0) ** 2)
+    owners = distances.argmin(0)
+    scores = np.exp(-2 * distances.min(0) ** 2)
     sizes = np.full((2, *scores.shape), np.sqrt(0.15 * figures[0].height / SIZE_UNIT))
     sizes[:, 0] *= 1.5
     steps = range(2 * reach + 1)
@@ -95,11 +99,15 @@ def crowd_outputs(decoder: WindowDecoder) -> tuple[Array, Array]:
 
 
 def mpn(setting: Setting) -> Iterator[Finding]:
+    """Time the paper's MPNs, exported, against eager PyTorch. The smallest is also timed in int8."""
     picture = crowd(MPN_SIZE)[0]
     crop = picture[None]
     for blocks in (8, 16, 24, 32):
-        network, in_detail = _untrained_mpn(blocks, crop), blocks == 8
-        spec, graph, cost = network.spec, build_graph(network), network_cost(network.spec)
+        in_detail = blocks == 8
+        network = _untrained_mpn(blocks, crop)
+        spec = network.spec
+        graph = build_graph(network)
+        cost = network_cost(spec)
         runtimes = {"float": _as_loaded(graph, spec, setting)}
         if in_detail:
             runtimes["int8"] = _as_loaded(quantise(graph, runtimes["float"], [crop]), spec, setting)
@@ -117,15 +125,16 @@ def mpn(setting: Setting) -> Iterator[Finding]:
 
 
 def _as_loaded(graph: onnx.ModelProto, spec: ModelSpec, setting: Setting) -> Runtime:
-    """Through a file, so that it gets the runtime that a user's export would."""
+    """Open the graph from a file, so that it gets the runtime that a user's export would."""
+    file = setting.scratch / "mpn.onnx"
     describe(graph, spec)
-    onnx.save(graph, file := setting.scratch / "mpn.onnx")
+    onnx.save(graph, file)
     return open_model(file, threads=setting.threads)[1]
 
 
 @torch.no_grad()
 def _untrained_mpn(blocks: int, crop: Array) -> PoseNetwork:
-    """Its batch norms have seen the crop, or the activations would drift far from a trained network's."""
+    """Build an MPN whose batch norms are fitted to the crop, so that its activations have usual sizes."""
     network = build_network(ModelSpec("mpn", None, {"blocks": blocks}, {}, COCO, MPN_SIZE, threshold=0.0))
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):

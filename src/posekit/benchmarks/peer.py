@@ -22,8 +22,9 @@ _CODE = shipped_folder("experiments") / "peer"
 
 
 def peer_python() -> Path:
-    """Makes the environment in the user's cache, once for each list of requirements."""
-    folder, wanted = cache_folder() / "peer", _CODE / "requirements.txt"
+    """Give the Python of the peer's environment, installing that into the cache folder if need be."""
+    folder = cache_folder() / "peer"
+    wanted = _CODE / "requirements.txt"
     python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     installed = folder / wanted.name
     if not installed.exists() or installed.read_bytes() != wanted.read_bytes():
@@ -41,7 +42,9 @@ class Peer:
     """Calls the functions of experiments/peer/worker.py."""
 
     def __init__(self, scratch: Path, threads: int, weights: Path | None) -> None:
-        self.python, self.weights, self._log = peer_python(), weights, scratch / "peer.log"
+        self.python = peer_python()
+        self.weights = weights
+        self._log = scratch / "peer.log"
         self.environment = fair_environment() | {
             "YOLO_OFFLINE": "1",
             "YOLO_AUTOINSTALL": "false",
@@ -62,6 +65,7 @@ class Peer:
             )
 
     def ask(self, function: str, *arguments: object) -> Any:
+        """Call one of the worker's functions, and give its result."""
         assert self._process.stdin is not None and self._process.stdout is not None
         self._process.stdin.write(json.dumps([function, *arguments]).encode() + b"\n")
         if not (answer := self._process.stdout.readline()):
@@ -70,7 +74,7 @@ class Peer:
         return json.loads(answer)
 
     def work(self, function: str, *arguments: object) -> Callable[[], object]:
-        """Sets the work up, and gives a call that does it once."""
+        """Have the worker prepare a task, and give a function that runs the task once."""
         return partial(self.ask, "call", self.ask(function, *arguments))
 
     def close(self) -> None:

@@ -18,12 +18,14 @@ from posekit.evaluation.cases import choose_split
 from posekit.evaluation.evaluate import evaluate
 from posekit.inference.estimator import Estimator
 from posekit.inference.loading import load
-from posekit.inference.model_files import BUNDLED
 from posekit.media.photos import read_photo, write_photo
 from posekit.prediction.streaming import predict
 from posekit.prediction.tracking.tracker import Tracker
 
-TIMED_PHOTOS, TRIAL_PHOTOS, CALIBRATION_PHOTOS = 200, 12, 32
+TIMED_PHOTOS = 200
+TRIAL_PHOTOS = 12
+"""The peer's fastest runtime and precision are chosen on this many photos."""
+CALIBRATION_PHOTOS = 32
 FOLLOWED_FRAMES = 100
 _FIRST_RESULT = (
     "import sys; from ultralytics import YOLO; "
@@ -32,7 +34,7 @@ _FIRST_RESULT = (
 
 
 def about_the_peer(peer: Peer) -> str:
-    """This goes wherever the peer's speed does."""
+    """Give the note on the peer's accuracy, which stands beside every figure of its speed."""
     state = (
         "with its trained weights" if peer.weights else "untrained, built from its YAML, so it finds nobody"
     )
@@ -44,21 +46,23 @@ def about_the_peer(peer: Peer) -> str:
 
 
 def frames(setting: Setting, peer: Peer) -> Iterator[Finding]:
+    """Time each model and the peer from decoded photos to poses, and score each model."""
     split = setting.dataset.splits[choose_split(setting.dataset, None)]
     files = split.files[np.unique(np.linspace(0, len(split) - 1, TIMED_PHOTOS).astype(int))].tolist()
     variant, trials = fastest_variant(setting, peer, files[:TRIAL_PHOTOS])
-    photos, estimators = [read_photo(file) for file in files], _estimators(setting)
+    photos = [read_photo(file) for file in files]
+    estimators = _estimators(setting)
     rivals = {name: partial(_one_by_one, estimator, photos) for name, estimator in estimators.items()}
     peer_pass = peer.work("frames_to_poses", variant, files, str(_calibration_folder(setting)))
     seconds = seconds_in_turns(rivals | {NAME: peer_pass}, setting.seconds, turns=3)
     ms = {name: 1e3 * time / len(photos) for name, time in seconds.items()}
 
-    yield AccuracyAndTime(NAME, ms[NAME], PUBLISHED_AP, published=True)
+    yield AccuracyAndTime(NAME, ms[NAME], PUBLISHED_AP, "COCO val2017", published=True)
     for name, estimator in estimators.items():
         yield Ratio(f"Frame to poses: {name}", "ms", ms[name], ms[NAME], f"{NAME}, {variant}")
         if setting.data:
             score = evaluate(estimator, setting.dataset, metric="coco")
-            yield AccuracyAndTime(name, ms[name], score.value)
+            yield AccuracyAndTime(name, ms[name], score.value, score.scored_on)
             yield (
                 f"{name} on {estimator.stages[-1].runtime.name}: AP {score.value:.1f}, and "
                 f"{score.details['APKept']:.1f} at its default threshold, on {score.scored_on}."
@@ -72,6 +76,7 @@ def frames(setting: Setting, peer: Peer) -> Iterator[Finding]:
 
 
 def following(setting: Setting, peer: Peer) -> Iterator[Finding]:
+    """Time the tracker and the peer on a stretch of video that shows one person."""
     if setting.video is None:
         yield "Following one person was left out: it needs --video."
         return
@@ -98,8 +103,8 @@ def following(setting: Setting, peer: Peer) -> Iterator[Finding]:
     yield Ratio("One person in a video: frame to tracked pose", "ms", own, theirs, f"{NAME}, {variant}")
     height, width = chosen[0].image.shape[:2]
     yield (
-        f"The video's are {FOLLOWED_FRAMES} decoded frames of {width}x{height}, the first such stretch with "
-        "one person. The peer runs without a tracker."
+        f"The video is timed on its first {FOLLOWED_FRAMES} frames in a row that show one person, "
+        f"already decoded, at {width}x{height}. The peer runs without a tracker."
     )
 
 
@@ -117,7 +122,9 @@ def fastest_variant(setting: Setting, peer: Peer, files: list[str]) -> tuple[str
 
 
 def cold_start(setting: Setting, peer: Peer) -> Iterator[Finding]:
-    photo, out = setting.scratch / "frame.jpg", setting.scratch / "predictions"
+    """Time a new process up to its first result."""
+    photo = setting.scratch / "frame.jpg"
+    out = setting.scratch / "predictions"
     write_photo(photo, setting.frame)
     rivals = {
         form: command(
@@ -136,8 +143,11 @@ def _estimators(setting: Setting) -> dict[str, Estimator]:
     with_threads = partial(load, threads=setting.threads)
     if setting.model != "default":
         return {setting.model: with_threads(setting.runnable)}
-    larger = {f"--refine {name}": with_threads(refine=name) for name in BUNDLED if name == "accurate"}
-    return {"--model ppn_fast": with_threads("ppn_fast"), "the default": with_threads(), **larger}
+    return {
+        "--model ppn_fast": with_threads("ppn_fast"),
+        "the default": with_threads(),
+        "--refine accurate": with_threads(refine="accurate"),
+    }
 
 
 def _one_by_one(estimator: Estimator, photos: list[Pixels]) -> None:
@@ -146,7 +156,7 @@ def _one_by_one(estimator: Estimator, photos: list[Pixels]) -> None:
 
 
 def _calibration_folder(setting: Setting) -> Path:
-    """The peer is only timed, so any photos serve."""
+    """Give photos to calibrate the peer's int8 form on. It is timed and not scored, so any will do."""
     folder = setting.scratch / "calibration" / "images"
     if not folder.exists():
         split = next(iter(setting.dataset.splits.values()))

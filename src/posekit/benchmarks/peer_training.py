@@ -3,7 +3,6 @@
 import itertools
 import shutil
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +29,13 @@ from posekit.sampling.scenes import Scenes
 from posekit.training.config import compose_config, plain
 from posekit.training.heap import keep_freed_memory
 
-SIZE, BATCH, PHOTOS = 384, 16, 400
+SIZE = 384
+BATCH = 16
+PHOTOS = 400
 
 _CHANGES: dict[str, Any] = {"degrees": 30.0, "shift": 0.1, "mirror": 0.5, "colour": 1.0, "crop": SIZE}
-# Each is ours and the peer's nearest match, which shifts, mirrors and recolours by default.
+# Each pair is posekit's augmentation and the peer's closest one.
+# The peer shifts, mirrors and recolours by default.
 _AUGMENTATIONS = {
     "one photo": (Augmentation(zoom=(0.5, 1.5), **_CHANGES), {"mosaic": 0.0}),
     "mosaic": (Augmentation(zoom=(0.55, 0.9), mosaic=1.0, **_CHANGES), {"mosaic": 1.0}),
@@ -41,6 +43,7 @@ _AUGMENTATIONS = {
 
 
 def loader(setting: Setting, peer: Peer) -> Iterator[Finding]:
+    """Time both data loaders on one core."""
     split, data = _shared_photos(setting)
     threads = cv2.getNumThreads()
     cv2.setNumThreads(0)
@@ -60,20 +63,20 @@ def loader(setting: Setting, peer: Peer) -> Iterator[Finding]:
 
 
 def training(setting: Setting, peer: Peer) -> Iterator[Finding]:
+    """Time whole training steps of ppn_fast and of the peer."""
     split, data = _shared_photos(setting)
     ours, theirs = _AUGMENTATIONS["mosaic"]
-    next_batch, config = _batches(split, ours, kept=True), compose_config(["model=ppn_fast"])
+    next_batch = _batches(split, ours, kept=True)
+    config = compose_config(["model=ppn_fast"])
     spec = ModelSpec("ppn", config.backbone, plain(config.model.architecture), {}, COCO, (SIZE, SIZE))
     network = build_network(spec).to(memory_format=torch.channels_last).train()
-    optimizer, weights = (
-        build_optimizer(network, OptimizerOptions(**config.optimizer)),
-        plain(config.model.loss),
-    )
+    optimizer = build_optimizer(network, OptimizerOptions(**config.optimizer))
+    loss_options = plain(config.model.loss)
 
     def step() -> None:
         optimizer.zero_grad()
         with quick_depthwise(torch.device("cpu")):
-            terms = network.losses(next_batch(), weights)
+            terms = network.losses(next_batch(), loss_options)
         torch.stack(list(terms.values())).sum().backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), config.optimizer.clip)
         optimizer.step()
@@ -100,14 +103,17 @@ def _batches(split: Split, augmentation: Augmentation, kept: bool) -> Callable[[
     samples = Scenes([split], [1], (SIZE, SIZE), augmentation, seed=0)
     if kept:
         samples.photos[0].keep_in_memory()
-    return partial(next, map(TrainingBatches(samples, BATCH).__getitem__, itertools.count()))
+    batches = TrainingBatches(samples, BATCH)
+    numbers = itertools.count()
+    return lambda: batches[next(numbers)]
 
 
 def _shared_photos(setting: Setting) -> tuple[Split, dict[str, Any]]:
-    """Training photos for posekit, and the description of their copies in the peer's layout."""
+    """Choose training photos, and copy them into the peer's layout. Give the split and the peer's config."""
     whole = setting.dataset.splits[choose_split(setting.dataset, "train")]
     chosen = np.sort(np.random.default_rng(0).permutation(len(whole))[:PHOTOS])
-    split, folder = with_skeleton(select_photos(whole, chosen), COCO), setting.scratch / "photos"
+    split = with_skeleton(select_photos(whole, chosen), COCO)
+    folder = setting.scratch / "yolo"
     if not folder.exists():
         _write_yolo(split, folder)
     flips = np.asarray(COCO.flip_index).tolist()
@@ -125,7 +131,8 @@ def _write_yolo(split: Split, folder: Path) -> None:
     sizes = split.sizes[split.photo_of_person]
     boxes = np.hstack([box_centres(split.boxes) / sizes, box_sizes(split.boxes) / sizes]).clip(0, 1)
     joints = np.dstack([(split.xy / sizes[:, None]).clip(0, 1), split.visibility]).reshape(len(sizes), -1)
-    rows, posed = np.column_stack([np.zeros(len(sizes)), boxes, joints]), split.posed
+    rows = np.column_stack([np.zeros(len(sizes)), boxes, joints])
+    posed = split.posed
     for photo, file in enumerate(split.files):
         shutil.copyfile(file, folder / "images" / f"{photo}{Path(file).suffix}")
         people = split.people(photo)

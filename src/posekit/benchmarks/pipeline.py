@@ -1,4 +1,4 @@
-"""The sections on what surrounds a model: video, cores, memory, start-up and label files."""
+"""The sections of `posekit ratios` that time all but the network: video, cores, memory, start-up, labels."""
 
 import os
 from collections.abc import Iterator
@@ -29,7 +29,8 @@ def cores(setting: Setting) -> Iterator[Finding]:
     if not hasattr(os, "sched_getaffinity") or setting.threads < 2:
         yield "Scaling was left out: it needs Linux, and two cores or more."
         return
-    split, folder = next(iter(setting.dataset.splits.values())), setting.scratch / "photos"
+    split = next(iter(setting.dataset.splits.values()))
+    folder = setting.scratch / "photos"
     for photo in range(FOLDER_PHOTOS):
         write_photo(folder / f"{photo}.jpg", split.read(photo % len(split)))
     allowed = sorted(os.sched_getaffinity(0))

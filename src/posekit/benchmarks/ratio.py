@@ -14,6 +14,8 @@ from posekit.inference.model_files import bundled_name, is_onnx, resolve_model
 
 
 class Ratio(NamedTuple):
+    """A measurement beside its baseline."""
+
     what: str
     unit: str
     ours: float
@@ -34,6 +36,7 @@ class AccuracyAndTime(NamedTuple):
     name: str
     ms: float
     ap: float
+    scored_on: str
     published: bool = False
     """The AP is its makers' figure, and was not measured."""
 
@@ -44,13 +47,15 @@ Finding = Ratio | AccuracyAndTime | str
 
 @dataclass
 class Setting:
+    """The options of `posekit ratios`, and the inputs that its sections share."""
+
     model: str
     data: Path | None
     video: Path | None
     resnet: str | None
     threads: int
     seconds: float
-    """For each rival in a comparison."""
+    """How long to time each side of a comparison."""
     scratch: Path
 
     @property

@@ -1,4 +1,4 @@
-"""The speed of finished runs: how fast they trained, and a table's rows, all timed in turns."""
+"""How fast runs train, and how fast the models in a table's rows predict."""
 
 import csv
 import statistics
@@ -22,8 +22,9 @@ from posekit.training.plan import Plan
 from posekit.training.run import trial_run
 from posekit.training.run_folder import RunFolder
 
-TRIAL_STEPS, TRIAL_PHOTOS = 9, 32
+TRIAL_STEPS = 9
 """The first steps are slow, so the median needs a few."""
+TRIAL_PHOTOS = 32
 
 
 def training_rate(run: Path) -> float:
@@ -44,23 +45,26 @@ def training_hours(plan: Plan) -> float:
 
 
 def time_rows(plan: TablePlan, runs: Path, photo: Pixels, seconds: float) -> None:
-    """Fills in the plan, from each row's last finished run that has its checkpoint."""
+    """Add each row's cost and speed to the plan, from its last finished run that still has a checkpoint."""
     jobs = {
         job.row: job for job in plan.jobs if job.result(runs).score and (runs / job.run / CHECKPOINT).exists()
     }
-    rivals, frames = {}, {}
+    rivals = {}
+    frames = {}
     for row, job in jobs.items():
         estimator = load(runs / job.run, decoding=job.scoring.decoding)
         assert estimator.finder is not None
         spec = estimator.finder.spec
-        cost, frame = network_cost(spec), letterbox(photo, *spec.size)[0]
+        cost = network_cost(spec)
+        frame, _ = letterbox(photo, *spec.size)
         plan.costs[row] = {
             "Parameters (M)": cost.parameters / 1e6,
             "Multiply-adds (G)": cost.multiply_adds / 1e9,
         }
         for count in (1, estimator.batch_size):
             name = f"{count} {row}"
-            rivals[name], frames[name] = partial(estimator.estimate, [frame] * count), (row, count)
+            rivals[name] = partial(estimator.estimate, [frame] * count)
+            frames[name] = (row, count)
             for _ in range(WARM_ROUNDS):
                 rivals[name]()
     for name, time in seconds_in_turns(rivals, seconds, turns=3).items():

@@ -2,13 +2,14 @@
 
 import copy
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from posekit.core.arrays import Array, Pixels
 from posekit.core.geometry import Size
 from posekit.inference.estimator import Estimator
+from posekit.methods.finder import Finder
 from posekit.methods.runtime import Runtime
 
 FEWEST_ROUNDS = 5
@@ -19,10 +20,10 @@ WARM_ROUNDS = 5
 @dataclass(frozen=True)
 class Stages:
     seconds: dict[str, float]
-    """Medians of prepare, network and finish for the first model, and of all that a refiner adds."""
+    """The median times of "prepare", "network" and "finish" in the first stage, and of "refine"."""
     input_size: Size
     passes: int
-    """Of the first network: 2 with a flip test."""
+    """How often the first network runs on a frame: twice with the flip test."""
     people: int
 
     @property
@@ -34,7 +35,9 @@ class Stopwatch:
     """Stands in for a runtime, and notes when each of its calls begins and ends."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self.runtime, self.name, self.batch_size = runtime, runtime.name, runtime.batch_size
+        self.runtime = runtime
+        self.name = runtime.name
+        self.batch_size = runtime.batch_size
         self.spans: list[tuple[float, float]] = []
         self.input_size: Size = (0, 0)
 
@@ -47,12 +50,14 @@ class Stopwatch:
 
 
 def time_stages(estimator: Estimator, frame: Pixels, seconds: float) -> Stages:
-    first = copy.copy(estimator.finder or estimator.refiner)
-    assert first is not None
+    """Run the estimator on one frame again and again for about `seconds`."""
+    first = copy.copy(estimator.stages[0])
     first.runtime = watch = Stopwatch(first.runtime)
-    refining = estimator.finder is not None and estimator.refiner is not None
-    role = "finder" if estimator.finder else "refiner"
-    alone = replace(Estimator(None, None, estimator.threshold), **{role: first})  # type: ignore[arg-type]
+    refining = len(estimator.stages) == 2
+    if isinstance(first, Finder):
+        alone = Estimator(first, None, estimator.threshold)
+    else:
+        alone = Estimator(None, first, estimator.threshold)
 
     def one_round() -> tuple[list[float], int]:
         watch.spans.clear()
@@ -62,14 +67,18 @@ def time_stages(estimator: Estimator, frame: Pixels, seconds: float) -> Stages:
         if refining:
             poses = estimator.estimate([frame], [np.column_stack([poses.boxes, poses.score])])[0]
         refine = time.perf_counter() - end
-        prepare, network = watch.spans[0][0] - start, sum(stop - begin for begin, stop in watch.spans)
+        prepare = watch.spans[0][0] - start
+        network = sum(stop - begin for begin, stop in watch.spans)
         return [prepare, network, end - start - prepare - network, refine], len(poses)
 
-    people = [one_round()[1] for _ in range(WARM_ROUNDS)][-1]
+    for _ in range(WARM_ROUNDS):
+        _, people = one_round()
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(rounds) < FEWEST_ROUNDS or time.perf_counter() < deadline:
         rounds.append(one_round()[0])
-    names = ("prepare", "network", "finish", "refine")[: 3 + refining]
-    medians = dict(zip(names, np.median(rounds, axis=0).tolist(), strict=False))
+    names = ("prepare", "network", "finish", "refine")
+    medians = dict(zip(names, np.median(rounds, axis=0).tolist(), strict=True))
+    if not refining:
+        del medians["refine"]
     return Stages(medians, watch.input_size, len(watch.spans), people)

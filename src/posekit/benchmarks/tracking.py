@@ -32,17 +32,17 @@ class PersonTrack:
 
     @property
     def knees(self) -> Array:
-        """(frames, 2) in degrees."""
+        """The angles of the left and the right knee in degrees, (frames, 2)."""
         return np.array([_knees(pose) for pose in self.poses.values()])
 
     @property
     def jumps(self) -> int:
-        """Steps between neighbouring frames in which either knee's angle changes by over 20 degrees."""
+        """How many steps between neighbouring frames change a knee's angle by over 20 degrees."""
         return sum(bool((abs(_knees(a) - _knees(b)) > JUMP_DEGREES).any()) for a, b in self._steps())
 
     @property
     def swaps(self) -> int:
-        """Steps in which the torso or the legs would move under half as far with their sides exchanged."""
+        """How many steps would move the torso or the legs under half as far with their sides exchanged."""
         return sum(
             any(_is_swap(a, b, parts) for parts in (("shoulder", "hip"), ("knee", "ankle")))
             for a, b in self._steps()
@@ -80,7 +80,7 @@ def idf1(truth: Array, frames: Sequence[Poses]) -> float:
     for frame, poses in enumerate(frames, start=1):
         assert poses.track_ids is not None
         rows = truth[truth[:, 0] == frame]
-        corners = rows[:, 2:4] - 1.5
+        corners = rows[:, 2:4] - 1.5  # MOT counts from 1, and to a pixel's corner
         for row, person in np.argwhere(
             box_overlaps(np.hstack([corners, corners + rows[:, 4:6]]), poses.boxes) >= 0.5
         ):
@@ -89,11 +89,9 @@ def idf1(truth: Array, frames: Sequence[Poses]) -> float:
     counts = np.zeros(np.max([(0, 0), *shared], axis=0) + 1)
     for pair, count in shared.items():
         counts[pair] = count
-    return (
-        200
-        * counts[linear_sum_assignment(counts, maximize=True)].sum()
-        / (len(truth) + sum(map(len, frames)))
-    )
+    matched = counts[linear_sum_assignment(counts, maximize=True)].sum()
+    predicted = sum(map(len, frames))
+    return 100 * 2 * matched / (len(truth) + predicted)
 
 
 def mot_idf1(folder: Path, estimator: Estimator) -> float:
@@ -111,7 +109,8 @@ def main(sources: Sequence[str]) -> None:
             print(f"{source.name}: IDF1 {mot_idf1(source, estimator):.1f}")
             continue
         for number, track in person_tracks(each.poses for each in predict(source, estimator)).items():
-            frames, (left, right) = list(track.poses), np.nanmax(track.knees, 0) - np.nanmin(track.knees, 0)
+            frames = list(track.poses)
+            left, right = np.nanmax(track.knees, 0) - np.nanmin(track.knees, 0)
             print(
                 f"{source.name}, id {number}: {len(frames)} frames from {frames[0]} to {frames[-1]}, "
                 f"{track.jumps} jumps, {track.swaps} swaps, knees through {left:.0f} and {right:.0f} degrees"

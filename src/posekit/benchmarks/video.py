@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,16 +31,18 @@ _PRINT_PEAK = (
 
 
 def video_speed(model: str | Path, video: Path, threads: int, rounds: int = 2) -> dict[str, float]:
-    """Frames a second, the best of `rounds`."""
+    """Measure frames a second of the bare estimator and with result files, as the best of `rounds`."""
     estimator = load(model, threads=threads)
-    rates = [
-        (
-            _estimator_rate(estimator, video),
-            *(_saving_rate(estimator, video, overlay) for overlay in (False, True)),
-        )
-        for _ in range(rounds)
-    ]
-    return dict(zip(("estimator", "CSV", "CSV and overlay"), map(max, zip(*rates, strict=True)), strict=True))
+    measures = {
+        "estimator": partial(_estimator_rate, estimator, video),
+        "CSV": partial(_saving_rate, estimator, video, overlay=False),
+        "CSV and overlay": partial(_saving_rate, estimator, video, overlay=True),
+    }
+    best = dict.fromkeys(measures, 0.0)
+    for _ in range(rounds):
+        for name, measure in measures.items():
+            best[name] = max(best[name], measure())
+    return best
 
 
 def video_speed_1080p(model: str | Path, video: Path, threads: int, frames: int = 300) -> dict[str, float]:
@@ -58,7 +61,7 @@ def video_speed_1080p(model: str | Path, video: Path, threads: int, frames: int 
 
 
 def video_memory(model: str | Path, video: Path, repeats: int = 10) -> tuple[float, float]:
-    """The command's peak memory, with overlay, CSV and COCO JSON, on the video once and `repeats` times."""
+    """Measure the command's peak memory on the video once and `repeats` times, with overlay, CSV and JSON."""
     with TemporaryDirectory() as folder:
         looped = Path(folder, "looped.mp4")
         _loop(video, looped, repeats)
@@ -66,7 +69,7 @@ def video_memory(model: str | Path, video: Path, repeats: int = 10) -> tuple[flo
 
 
 def folder_memory(model: str | Path, video: Path, few: int = 100, many: int = 10_000) -> tuple[float, float]:
-    """The same for folders of photos, which are all one frame of the video."""
+    """Measure the command's peak memory on a few and on many photos, all one frame of the video."""
     with TemporaryDirectory() as folder:
         photo = _early_photo(video, Path(folder))
         short, long = Path(folder, "few"), Path(folder, "many")
@@ -78,9 +81,10 @@ def folder_memory(model: str | Path, video: Path, few: int = 100, many: int = 10
 
 
 def cold_start(model: str | Path, frame: Pixels, seconds: float) -> dict[str, float]:
-    """Seconds of a fresh process."""
+    """Time new processes: one that imports torch, `posekit predict` and `posekit --help`."""
     with TemporaryDirectory() as folder:
-        write_photo(photo := Path(folder, "photo.jpg"), frame)
+        photo = Path(folder, "photo.jpg")
+        write_photo(photo, frame)
         rivals = {
             "torch": command(sys.executable, "-c", "import torch"),
             "predict": command(*POSEKIT, "predict", photo, "--model", model, "--out", Path(folder, "out")),
@@ -119,11 +123,9 @@ def _loop(video: Path, looped: Path, repeats: int) -> None:
             with open_video(video, video) as source:
                 for packet in source.demux(video=0):
                     if packet.pts is not None and packet.dts is not None:
-                        packet.pts, packet.dts, packet.stream = (
-                            packet.pts + offset,
-                            packet.dts + offset,
-                            stream,
-                        )
+                        packet.pts += offset
+                        packet.dts += offset
+                        packet.stream = stream
                         end = max(end, packet.pts + (packet.duration or 1))
                         target.mux(packet)
 

@@ -88,7 +88,7 @@ def ratios(
     ] = None,
     threads: ThreadsOption = None,
     seconds: Seconds = 3.0,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the table and its plot.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the table and its plots.")] = None,
 ) -> None:
     """Measure speed in turns with the peer, YOLO26n-pose, or with posekit's own baselines."""
     from functools import partial
@@ -97,10 +97,9 @@ def ratios(
     import torch
 
     from posekit.benchmarks.ratio import Setting
-    from posekit.benchmarks.ratios import measure_ratios, ratio_table, speed_ups
+    from posekit.benchmarks.ratios import measure_ratios, ratio_table, write_findings
     from posekit.core.output_folder import OutputFolder
     from posekit.tables.formats import markdown
-    from posekit.tables.plots import plot_ratios
 
     threads = threads or torch.get_num_threads()
     with TemporaryDirectory() as scratch:
@@ -109,10 +108,5 @@ def ratios(
     table = ratio_table(findings, threads)
     print(markdown(table))
     if out is not None:
-        create = partial(OutputFolder(out).create, f"speed-{'-'.join(sections)}", origin="ratios")
-        with create(suffix=".md") as page:
-            page.draft.write_text(markdown(table), "utf-8")
-        typer.echo(f"Wrote {page.path}", err=True)
-        if speed_ups(findings):
-            with create(suffix=".png") as plot:
-                plot_ratios(table.title, speed_ups(findings), table.notes[:1], plot.draft)
+        for file in write_findings(findings, table, OutputFolder(out), f"speed-{'-'.join(sections)}"):
+            typer.echo(f"Wrote {file}", err=True)

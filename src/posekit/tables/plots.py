@@ -29,6 +29,27 @@ def plot_ratios(title: str, ratios: Mapping[str, float], notes: Sequence[str], f
         axes.set_xlabel("Times as fast as the baseline (dashed)")
 
 
+def plot_accuracy_against_time(
+    title: str,
+    measured: Mapping[str, tuple[float, float]],
+    published: Mapping[str, tuple[float, float]],
+    notes: Sequence[str],
+    file: Path,
+) -> None:
+    """Plot named points of milliseconds and AP. The AP of the `published` ones was not measured here."""
+    with _axes(title, notes, file, height=4.2) as axes:
+        for points, style, colour in ((measured, "o-", OURS), (published, "D", PUBLISHED)):
+            axes.plot(*zip(*sorted(points.values()), strict=True), style, color=colour, markersize=8)
+            for name, (ms, ap) in points.items():
+                text = f"{name}\n{ap:.1f} AP, {ms:.3g} ms"
+                offset = (8, -24) if points is measured else (-8, 8)
+                side = "left" if points is measured else "right"
+                axes.annotate(text, (ms, ap), offset, textcoords="offset points", ha=side, color=colour)
+        axes.set(xlabel="Milliseconds from frame to poses (less is better)", ylabel="OKS AP")
+        _logarithmic_x(axes)
+        axes.margins(0.25)
+
+
 def plot_scores(table: Table, score: str, published: str, file: Path) -> None:
     """Plot each row's mean, standard deviation and seeds, and the paper's figure where it has one.
 
@@ -81,9 +102,8 @@ def plot_against_speed(table: Table, ours: tuple[str, str], published: tuple[str
                     point = (speed.mean, score.mean)
                     axes.errorbar(*point, yerr=score.spread, fmt="o", color=colour, capsize=4, label=label)
                     axes.annotate(one_line(row[0]), point, (5, 5), textcoords="offset points", fontsize=8)
-        axes.set(xscale="log", xlabel="Frames a second", ylabel=ours[1])
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+        axes.set(xlabel="Frames a second", ylabel=ours[1])
+        _logarithmic_x(axes)
         axes.margins(0.15)
         _legend(axes)
 
@@ -103,6 +123,12 @@ def _axes(title: str, notes: Sequence[str], file: Path, height: float) -> Iterat
 def _column(table: Table, name: str) -> list[Cell]:
     """Return a column's cells, which are all empty if the table has no such column."""
     return [row[table.header.index(name)] if name in table.header else "" for row in table.rows]
+
+
+def _logarithmic_x(axes: Axes) -> None:
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
 
 
 def _legend(axes: Axes) -> None:
