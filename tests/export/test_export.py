@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import sys
 from dataclasses import replace
@@ -16,6 +17,8 @@ from posekit.export.export import export
 from posekit.export.graph import build_graph
 from posekit.inference.model_files import read_spec
 from posekit.inference.networks import load_network
+from posekit.inference.runtimes.choice import open_model
+from posekit.methods.precision import has_fast_bfloat16
 
 PHOTO = scene(np.random.default_rng(5))[0][:150]
 
@@ -124,3 +127,17 @@ def test_no_input_is_overwritten(run, tmp_path):
             export(path, out)
     with pytest.raises(PosekitError, match=r"must end in \.onnx"):
         export(run, run / "last.ckpt")
+
+
+@pytest.mark.parametrize(
+    ("backbone", "half", "rounds"),
+    [("test_vit", True, True), ("test_vit", False, False), ("test_resnet", True, False)],
+)
+def test_only_a_half_transformer_runs_in_bfloat16(lively_network, run_of, backbone, half, rounds):
+    path = export(run_of(lively_network("mpn", backbone)), half=half, threads=1).path
+    crops = scene(np.random.default_rng(0))[0][None, :96, :64].copy()
+    (_, exact), (_, quick) = (open_model(path, name, threads=1) for name in ("onnxruntime", "openvino"))
+    for runtime in (quick, quick.divided(2), pickle.loads(pickle.dumps(quick))):
+        error = np.abs(runtime(crops)[0] - exact(crops)[0])
+        assert error.mean() < 0.01
+        assert (error.max() > 1e-4) == (rounds and has_fast_bfloat16(torch.device("cpu")))

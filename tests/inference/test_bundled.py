@@ -23,7 +23,7 @@ def test_they_fit_in_80_megabytes():
     assert sum(file.stat().st_size for file in BUNDLED["ppn_fast"].parent.iterdir()) <= 80e6
 
 
-@pytest.mark.parametrize("model", ["ppn_fast", "mpn_fast"])
+@pytest.mark.parametrize("model", list(BUNDLED))
 def test_training_starts_from_them_by_default(model):
     config = compose_config([f"model={model}"])
     spec = model_spec(

@@ -94,8 +94,6 @@ def _prediction_rows(dataset: Dataset, scratch: Path) -> Iterator[Row]:
         size = {"size": max(picture.shape)} if count == 100 else {}
         yield _prediction_row(name, picture, scratch, model="ppn_fast", **size)
         yield _prediction_row(name, picture, scratch, **size)
-        if count in (1, 10):
-            yield _prediction_row(name, picture, scratch, refine="accurate")
 
 
 def _prediction_row(name: str, picture: Array, scratch: Path, **options: object) -> Row:

@@ -146,7 +146,6 @@ def _estimators(setting: Setting) -> dict[str, Estimator]:
     return {
         "--model ppn_fast": with_threads("ppn_fast"),
         "the default": with_threads(),
-        "--refine accurate": with_threads(refine="accurate"),
     }
 
 

@@ -82,7 +82,8 @@ def export_onnx(
         draft = output.draft
         graph = build_graph(network, half)
         draft.write_bytes(graph.SerializeToString())
-        spec, float_runtime = open_model(draft, threads=threads)
+        # OpenVINO may run a half file in bfloat16, and that rounding is no fault of the file.
+        spec, float_runtime = open_model(draft, "onnxruntime" if half else None, threads=threads)
         parity = check_parity(network, spec, float_runtime, parity_photos(dataset), HALF if half else FLOAT)
         trial = None
         if int8_data is not None:

@@ -15,7 +15,7 @@ from posekit.core.arrays import Array
 from posekit.core.errors import PosekitError
 from posekit.core.spec import ModelSpec
 from posekit.inference.networks import inference_weights
-from posekit.inference.onnx_file import CHECKSUM_KEY, INPUT_NAME, SPEC_KEY, OnnxFile
+from posekit.inference.onnx_file import CHECKSUM_KEY, HALF_KEY, INPUT_NAME, SPEC_KEY, OnnxFile
 from posekit.methods.network import PoseNetwork
 from posekit.methods.registry import method_named
 
@@ -66,7 +66,10 @@ def describe(model: onnx.ModelProto, spec: ModelSpec) -> None:
     model.producer_version = version("posekit")
     helper.set_model_props(model, {})
     checksum = OnnxFile.parse(model.SerializeToString()).checksum
-    helper.set_model_props(model, {SPEC_KEY: spec.to_json(), CHECKSUM_KEY: checksum})
+    metadata = {SPEC_KEY: spec.to_json(), CHECKSUM_KEY: checksum}
+    if any(weight.data_type == TensorProto.FLOAT16 for weight in model.graph.initializer):
+        metadata[HALF_KEY] = "true"
+    helper.set_model_props(model, metadata)
 
 
 def _trace_network(

@@ -19,7 +19,7 @@ from posekit.methods.runtime import Pictures
 
 @dataclass
 class Estimator:
-    """A finder of people, a refiner of boxes, or the first feeding the second.
+    """Turns pictures into poses, with a finder, a refiner, or a finder followed by a refiner.
 
     Several threads may call one estimator, and it pickles.
     """
@@ -29,7 +29,7 @@ class Estimator:
     threshold: float
     """The least score of a reported person."""
     weights: tuple[str, ...] = field(default_factory=lambda: (os.urandom(8).hex(),), repr=False)
-    """What tells its stages' weights from others, such as their files' paths and times."""
+    """Identifies each stage's weights, such as by their file's path and time."""
 
     @property
     def fingerprint(self) -> str:
@@ -46,7 +46,7 @@ class Estimator:
 
     @property
     def default_threshold(self) -> float:
-        """The stages' scores multiply, and so do their own thresholds."""
+        """The product of the stages' own thresholds, since a pose's score is the product of their scores."""
         return math.prod(stage.spec.threshold for stage in self.stages)
 
     @overload
@@ -69,8 +69,9 @@ class Estimator:
         return self.stages[0].runtime.batch_size
 
     def estimate(self, images: Sequence[Pixels], boxes: Sequence[Array] | None = None) -> list[Poses]:
-        """`boxes` give the refiner each image's people, (N, 5) as x1, y1, x2, y2, score.
+        """Estimate the poses in a batch of RGB images.
 
+        `boxes` tell the refiner where each image's people are, (N, 5) as x1, y1, x2, y2, score.
         Without them it takes the finder's, or, where there is no finder, the whole image.
         """
         if self.refiner is None:

@@ -21,8 +21,9 @@ HUB_PREFIX = "hf:"
 CHECKPOINT = "last.ckpt"
 BUNDLED_FOLDER = Path(__file__).parents[1] / "weights"
 BUNDLED = {name: BUNDLED_FOLDER / f"{name}.onnx" for name in ("ppn_fast", "mpn_fast")}
-"""The float files by name. A quicker int8 form may lie beside one, as NAME.int8.onnx."""
+"""The bundled models' float files, by name. Some also have a quicker int8 form, NAME.int8.onnx."""
 DEFAULTS: dict[Role, str] = {"finder": "ppn_fast", "refiner": "mpn_fast"}
+"""The bundled model that "default" means in each role."""
 MAX_SIDE = 8192
 """The longest side of a network's input, in pixels."""
 MAX_FILE_BYTES = 2**31
@@ -56,8 +57,10 @@ def resolve_model(model: Model, role: Role = "finder", *, int8: bool = False) ->
             f"{os.fspath(model)} is a Hugging Face model, which can predict, label and teach, but not be "
             "exported or trained on."
         )
-    if name := bundled_name(model, role):
-        bundled, quantised = BUNDLED[name], BUNDLED[name].with_suffix(".int8.onnx")
+    name = bundled_name(model, role)
+    if name:
+        bundled = BUNDLED[name]
+        quantised = bundled.with_suffix(".int8.onnx")
         if not bundled.is_file():
             raise PosekitError(f"The bundled model {bundled} is missing. Install posekit again.")
         return quantised if int8 and quantised.is_file() else bundled
@@ -96,9 +99,10 @@ def read_onnx(path: Path) -> tuple[ModelSpec, OnnxFile]:
 
 
 def read_checkpoint(path: Path) -> tuple[ModelSpec, dict[str, Any]]:
-    """Give the description, and the weights to predict with by the network's own names."""
+    """Read a checkpoint's spec and the weights to predict with, which are the EMA's if it has one."""
     stored = load_checkpoint(path)
-    spec, weights = _parse_spec(path, stored.get(SPEC_KEY)), stored.get("state_dict")
+    spec = _parse_spec(path, stored.get(SPEC_KEY))
+    weights = stored.get("state_dict")
     if not isinstance(weights, dict):
         raise unusable(path, "it holds no weights")
     prefix = "ema." if any(str(name).startswith("ema.") for name in weights) else "network."
@@ -129,7 +133,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def explaining_options(path: Path) -> Iterator[None]:
-    """Name the file where its method or that method's options can't be used."""
+    """Add the file's name to an error about its method or that method's options."""
     try:
         yield
     except PosekitError as error:

@@ -16,6 +16,8 @@ POSES_KEY = "posekit_joints"
 """The metadata key that marks a graph exported with --poses, and holds its keypoints' names and edges."""
 CHECKSUM_KEY = "posekit_crc32"
 """The metadata key of the weights' checksum, since ONNX has none of its own."""
+HALF_KEY = "posekit_half"
+"""The metadata key that marks a file whose weights are rounded to float16."""
 
 # Protobuf's wire types, which say how a field's value is encoded.
 _VARINT = 0

@@ -8,7 +8,7 @@ from posekit.core.errors import PosekitError
 from posekit.core.geometry import Size
 from posekit.core.options import option_values
 from posekit.core.spec import ModelSpec
-from posekit.inference.model_files import bundled_name, read_spec, resolve_model
+from posekit.inference.model_files import BUNDLED, bundled_name, read_spec, resolve_model
 from posekit.methods.plugins import names_class
 from posekit.methods.registry import method_named
 
@@ -51,7 +51,9 @@ def trained_size(init: str) -> Size | None:
     return source.size if source else None
 
 
-def _same_architecture(first: ModelSpec, second: ModelSpec) -> bool:
+def _same_network(first: ModelSpec, second: ModelSpec) -> bool:
+    if (first.method, first.backbone) != (second.method, second.backbone):
+        return False
     kind = method_named(first.method).Architecture
     return option_values(kind(**first.architecture)) == option_values(kind(**second.architecture))
 
@@ -59,7 +61,7 @@ def _same_architecture(first: ModelSpec, second: ModelSpec) -> bool:
 def choose_start(init: str, spec: ModelSpec) -> Start:
     """Work out which weights `init` means for this model.
 
-    "auto" is the bundled model if it has the same network, and otherwise the backbone's ImageNet weights.
+    "auto" is a bundled model if one has the same network, and otherwise the backbone's ImageNet weights.
     """
     role = method_named(spec.method).role
     has_timm_backbone = spec.backbone is not None and not names_class(spec.backbone)
@@ -68,12 +70,9 @@ def choose_start(init: str, spec: ModelSpec) -> Start:
     if init in ("random", "imagenet", FROM_CHECKPOINT):
         return Start(init)
     if init == "auto":
-        bundled = resolve_model("default", role)
-        bundled_spec = read_spec(bundled)
-        same_base = bundled_spec.method == spec.method and bundled_spec.backbone == spec.backbone
-        if same_base and _same_architecture(bundled_spec, spec):
-            return Start("model", bundled)
-        return Start("imagenet")
+        fitting = (file for file in BUNDLED.values() if _same_network(read_spec(file), spec))
+        bundled = next(fitting, None)
+        return Start("imagenet") if bundled is None else Start("model", bundled)
     if Path(init).suffix in _BACKBONE_SUFFIXES:
         if spec.backbone is None:
             raise PosekitError(f"{init} would be a backbone's weights, and this model has no backbone.")

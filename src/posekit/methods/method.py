@@ -86,6 +86,10 @@ class Method:
         """Say whether the float model runs enough faster on OpenVINO to be worth its slower start-up."""
         return False
 
+    def prefers_bfloat16(self, spec: ModelSpec) -> bool:
+        """Say whether a half-precision export runs faster in bfloat16, and keeps its accuracy there."""
+        return False
+
     def takes_any_size(self, spec: ModelSpec) -> bool:
         """Say whether the network accepts inputs of other sizes than `spec.size`."""
         return self.role == "finder" and not spec.fixed_size

@@ -1,13 +1,14 @@
 """Chooses and starts the runtime for a model file."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from posekit.core.errors import PosekitError, needing_full_install
 from posekit.core.spec import ModelSpec
 from posekit.inference.model_files import explaining_options, is_onnx, read_onnx, unusable
-from posekit.inference.onnx_file import OnnxFile
+from posekit.inference.onnx_file import HALF_KEY, OnnxFile
 from posekit.methods.registry import method_named
 from posekit.methods.runtime import Runtime
 
@@ -33,10 +34,10 @@ def open_model(
     if not on_cpu:
         raise PosekitError(f"{runtime} runs on the CPU. For the device {device}, leave the runtime out.")
     spec, file = read_onnx(path)
-    if runtime is None:
-        with explaining_options(path):
-            runtime = _fastest_for(spec, file)
-    runtime_class = _onnx_runtime_class(runtime)
+    with explaining_options(path):
+        runtime = runtime or _fastest_for(spec, file)
+        bfloat16 = HALF_KEY in file.metadata and method_named(spec.method).prefers_bfloat16(spec)
+    runtime_class = _onnx_runtime_class(runtime, bfloat16)
     try:
         return spec, runtime_class(file.content, threads)
     except Exception as error:  # the runtimes' exceptions share no other base
@@ -52,7 +53,7 @@ def _fastest_for(spec: ModelSpec, file: OnnxFile) -> str:
     return "openvino" if openvino_is_faster and find_spec("openvino") else "onnxruntime"
 
 
-def _onnx_runtime_class(name: str) -> Callable[[bytes, int | None], Runtime]:
+def _onnx_runtime_class(name: str, bfloat16: bool) -> Callable[[bytes, int | None], Runtime]:
     if name == "onnxruntime":
         from posekit.inference.runtimes.onnx_runtime import OnnxRuntime
 
@@ -61,7 +62,7 @@ def _onnx_runtime_class(name: str) -> Callable[[bytes, int | None], Runtime]:
         raise PosekitError("OpenVINO is not installed. Add it with `pip install openvino`.")
     from posekit.inference.runtimes.openvino_runtime import OpenVinoRuntime
 
-    return OpenVinoRuntime
+    return partial(OpenVinoRuntime, bfloat16=bfloat16)
 
 
 def _open_in_torch(path: Path, device: str | None, threads: int | None) -> tuple[ModelSpec, Runtime]:

@@ -26,20 +26,25 @@ _CONVERTER = "openvino.tools.ovc"
 
 
 class OpenVinoRuntime:
-    """Runs the bytes of an ONNX file on the CPU, with OpenVINO. `streams` calls can run at once."""
+    """Runs the bytes of an ONNX file on the CPU, with OpenVINO. `streams` calls can run at once.
+
+    It computes in float32. With `bfloat16`, it uses that instead if the CPU has it.
+    """
 
     name = "openvino"
     batch_size = 1
 
-    def __init__(self, content: bytes, threads: int | None, streams: int = 1) -> None:
+    def __init__(self, content: bytes, threads: int | None, streams: int = 1, bfloat16: bool = False) -> None:
         self._content = content
         self._requested_threads = threads
         self._streams = streams
+        self._bfloat16 = bfloat16 and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self.threads = threads or usable_cores()
         self._divided: dict[int, OpenVinoRuntime] = {}
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",  # some CPUs would choose bfloat16, and move the joints
+            # Without this hint, OpenVINO would lower every model's precision on some CPUs.
+            "INFERENCE_PRECISION_HINT": "bf16" if self._bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": threads or 0,  # 0 lets OpenVINO choose
             "ENABLE_CPU_PINNING": False,  # the cores are shared with a video decoder
         }
@@ -49,12 +54,14 @@ class OpenVinoRuntime:
         self._per_thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OpenVinoRuntime, (self._content, self._requested_threads, self._streams)
+        return OpenVinoRuntime, (self._content, self._requested_threads, self._streams, self._bfloat16)
 
     def divided(self, callers: int) -> "OpenVinoRuntime":
         """Return a runtime of the same network, set up for this many threads to call at once."""
         if callers not in self._divided:
-            self._divided[callers] = OpenVinoRuntime(self._content, self._requested_threads, streams=callers)
+            self._divided[callers] = OpenVinoRuntime(
+                self._content, self._requested_threads, callers, self._bfloat16
+            )
         return self._divided[callers]
 
     def __call__(self, images: Array) -> list[Array]:

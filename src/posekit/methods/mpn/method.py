@@ -65,4 +65,12 @@ class Mpn(TopDownMethod):
         return [attention] if "." in attention else []
 
     def prefers_openvino(self, spec: ModelSpec) -> bool:
-        return spec.backbone is None  # ONNX Runtime is slow on the paper's narrow slices
+        # ONNX Runtime is slow on the paper's narrow slices, and on a vision transformer.
+        return spec.backbone is None or _has_transformer(spec)
+
+    def prefers_bfloat16(self, spec: ModelSpec) -> bool:
+        return _has_transformer(spec)
+
+
+def _has_transformer(spec: ModelSpec) -> bool:
+    return spec.fixed_size  # only their position embeddings tie a backbone to one input size
