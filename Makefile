@@ -55,3 +55,4 @@ slurm-check: install ## a requeued sweep on a one-node Slurm; needs root and Deb
 	$(BIN)/python tests/slurm/check.py
 
 include experiments/targets.mk
+include experiments/bundled/targets.mk

@@ -1,17 +1,31 @@
 # @package _global_
-# The bundled ppn_fast: --data COCO --data LSP --data LSP_EXTENDED
+# The bundled ppn_fast. experiments/bundled/targets.mk gives it its data.
 defaults:
   - override /model: ppn_fast
 
-data: {repeats: [6, 2, 1], set_aside: 0.05}
+data: {repeats: [1, 4, 1, 2], set_aside: 0.1}
 model:
-  loss: {response: 2.0, offset: 0.5, limb: 2.0, focus: 2.0}
+  loss: {response: 4.0, offset: 1.0, size: 0.7, limb: 1.5, focus: 2.0}
   decoding: {snap_radius: 2.0, half_pull: 0.05}
 init: imagenet
-threshold: 0.5  # the lowest that found nobody in the set-aside photos without people
-size: 480
-batch_size: 96
-schedule: {steps: 13400, warmup: 0.02, decay: 0.7}
-optimizer: {lr: 0.0025, weight_decay: 0.08, backbone_lr: 1.0, frozen: 0.0}
-augment: {person_size: 160, zoom: [0.27, 3.3], mosaic: 0.9, crop: 384, degrees: 30, rotate: 0.5, shift: 0.12, colour: 0.7, blur: 0.04, empty: 0.12, cutout: 0.0}
-trainer: {memory_gb: 8}
+threshold: 0.5
+size: 448
+batch_size: 128
+schedule: {steps: 20000, warmup: 0.02, decay: 0.7}
+optimizer: {lr: 0.0025, weight_decay: 0.06, backbone_lr: 1.0, frozen: 0.0}
+augment:
+  person_size: 145
+  zoom: [0.27, 3.0]
+  mosaic: 0.9
+  crop: 384
+  degrees: 30
+  rotate: 0.4
+  any_angle: 0.03
+  stretch: 1.2
+  shift: 0.12
+  colour: 0.6
+  blur: 0.03
+  motion_blur: 0.03
+  backlight: 0.03
+  empty: 0.1
+trainer: {memory_gb: 16}

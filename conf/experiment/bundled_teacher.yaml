@@ -1,8 +1,13 @@
 # @package _global_
-# Too large to bundle, but it learns far more from few photos, and passes that on.
+# Labels the photos that the bundled models learn from. It is too large to bundle, but learns far more
+# from few photos: --data COCO --data LSP --data LSP_EXTENDED
 defaults:
-  - bundled_mpn
+  - bundled_accurate
 
-backbone: vit_small_patch14_dinov2.lvd142m
-schedule: {steps: 3500, warmup: 0.05}
-optimizer: {lr: 0.001, backbone_lr: 0.15, early_lr: 0.1}
+data: {repeats: [4, 2, 1], set_aside: 0.1}
+backbone: vit_large_patch14_dinov2.lvd142m
+threshold: 0.4
+batch_size: 64
+schedule: {steps: 2000, warmup: 0.04}
+optimizer: {backbone_lr: 0.1, early_lr: 0.15, frozen: 0.25}
+augment: {empty: 0.03}
