@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 POSEKIT := $(BIN)/posekit
 RUNS ?= runs
@@ -11,8 +11,8 @@ help: ## list these targets
 
 install: .venv/.installed ## make .venv with all that the tests need
 
-.venv/.installed: pyproject.toml $(wildcard requirements/*.txt)
-	$(PYTHON) -m venv .venv
+.venv/.installed: .python-version pyproject.toml $(wildcard requirements/*.txt)
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 

@@ -649,8 +649,8 @@ def test_movement_and_sleap_read_the_lab_formats(run, subjects):
         load_poses.from_dlc_file("predictions/a_dlc.csv", fps=10),
         load_poses.from_sleap_file("predictions/a_poses.slp", fps=10),
     ):
-        position = read.position.squeeze("individuals").transpose("time", "keypoints", "space")
-        assert position.keypoints.values.tolist() == list(MARKS.names)
+        position = read.position.squeeze("individual").transpose("time", "keypoint", "space")
+        assert position.keypoint.values.tolist() == list(MARKS.names)
         np.testing.assert_allclose(position[:, 0], expected, atol=0.01)
         assert np.isnan(position[:, 2]).all() and np.allclose(
             read.confidence[3].values.ravel()[:2], [0.9, 0.8]

@@ -98,4 +98,4 @@ def test_the_bundled_pair_finds_the_same_people(reference_data, device, flip_tes
     )
     expected, found = (on_device(estimator, works).estimate(photos) for works in (False, True))
     assert list(map(len, found)) == list(map(len, expected)) and sum(map(len, found)) >= 4
-    assert np.median(np.concatenate(list(map(pose_errors, expected, found)))) < 0.1
+    assert np.median(np.concatenate(list(map(pose_errors, expected, found, strict=True)))) < 0.1

@@ -184,7 +184,7 @@ def smoothed(walker, times, noise, live=True):
         replace(detect(rng, [walker], time, noise, lost=0, mirrored=0), track_ids=np.ones(1, int))
         for time in times
     ]
-    smooth = list(map(OneEuroSmoother(), raw, times)) if live else smoothed_in_a_file(raw, times)
+    smooth = list(map(OneEuroSmoother(), raw, times, strict=True)) if live else smoothed_in_a_file(raw, times)
     return (np.array([poses.xy[0] for poses in each]) for each in (raw, smooth))
 
 
@@ -220,7 +220,7 @@ def test_swapped_sides_are_never_averaged(seed, live):
             if rng.random() < 0.3:
                 poses.xy[0, pair] = poses.xy[0, pair[::-1]]
         frames.append(replace(poses, track_ids=np.ones(1, int)))
-    smooth = map(OneEuroSmoother(), frames, times) if live else smoothed_in_a_file(frames, times)
+    smooth = map(OneEuroSmoother(), frames, times, strict=True) if live else smoothed_in_a_file(frames, times)
     assert max(np.abs(after.xy - before.xy).max() for before, after in zip(frames, smooth, strict=True)) < 15
 
 

@@ -56,7 +56,7 @@ def check(
     raise typer.Exit(1 if errors else 0)
 
 
-def _contents(dataset: "Dataset | None") -> dict[str, Any]:
+def _contents(dataset: Dataset | None) -> dict[str, Any]:
     """Describe the data set for the JSON report."""
     if dataset is None:
         return {"keypoints": [], "flip_pairs": [], "splits": {}, "notes": []}
@@ -72,7 +72,7 @@ def _contents(dataset: "Dataset | None") -> dict[str, Any]:
     }
 
 
-def _description(dataset: "Dataset") -> Iterator[str]:
+def _description(dataset: Dataset) -> Iterator[str]:
     """Yield the lines that describe the data set to a reader."""
     import numpy as np
 
@@ -99,7 +99,7 @@ def _description(dataset: "Dataset") -> Iterator[str]:
     yield from (f"note: {note}" for note in dataset.notes)
 
 
-def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
+def _write_sheet(dataset: Dataset, out: Path | None) -> Path | None:
     """Write the contact sheet and return its path, or None if there can't be one."""
     from posekit.core.output_folder import OutputFolder, origin_of, require_free
     from posekit.datasets.cache import cache_folder
@@ -127,7 +127,7 @@ def _write_sheet(dataset: "Dataset", out: Path | None) -> Path | None:
     return output.path
 
 
-def _is_among_data(file: Path, dataset: "Dataset") -> bool:
+def _is_among_data(file: Path, dataset: Dataset) -> bool:
     """Say whether the file would be inside the data set's folder, or a folder of its photos."""
     folders = {Path(photo).parent for split in dataset.splits.values() for photo in split.files.tolist()}
     if dataset.root:

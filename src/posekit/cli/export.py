@@ -84,7 +84,7 @@ def export(
         print(f"int8 accuracy: {done.int8.accuracy}\nint8 speed: {done.int8.speed}")
 
 
-def _report_poses(done: "ExportedPoses") -> None:
+def _report_poses(done: ExportedPoses) -> None:
     print(f"Wrote {done.path} ({done.path.stat().st_size / 1e6:.1f} MB) and {done.joints_path}")
     if done.people:
         people = counted(done.people, "person", "people")

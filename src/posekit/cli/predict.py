@@ -117,7 +117,7 @@ def predict(
     raise typer.Exit(INTERRUPTED if cut_short else status)
 
 
-def _list_results(saver: "Saver", photos: int) -> None:
+def _list_results(saver: Saver, photos: int) -> None:
     if saver.skipped:
         verb = "was" if len(saver.skipped) == 1 else "were"
         print(f"{counted(len(saver.skipped), 'video')} {verb} done already, in the same way.")
@@ -128,7 +128,7 @@ def _list_results(saver: "Saver", photos: int) -> None:
         print(f"  {saver.first_overlay}{others}")
 
 
-def _window(stop: threading.Event) -> "closing[Preview]":
+def _window(stop: threading.Event) -> closing[Preview]:
     from posekit.cli.preview import Preview
 
     return closing(Preview(on_close=stop.set))

@@ -120,7 +120,7 @@ class Tally:
             )
 
 
-def _started_bar() -> "Progress":
+def _started_bar() -> Progress:
     """Start a progress bar. Rich is imported only now, so that a short run never waits for it."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn

@@ -84,7 +84,7 @@ def reproduce(
         raise PosekitError(f"{failed} of the table's jobs failed. The same command tries them again.")
 
 
-def _estimate(work: "Reproduction") -> None:
+def _estimate(work: Reproduction) -> None:
     """Print the estimated hours of each run that is still to be trained, and their sum."""
     from posekit.benchmarks.runs import training_hours
 
@@ -108,7 +108,7 @@ def _estimate(work: "Reproduction") -> None:
     print("\n".join([*lines, f"{total:10,.1f} h  in all, one after another on {devices}, without scoring"]))
 
 
-def _announce(work: "Reproduction") -> None:
+def _announce(work: Reproduction) -> None:
     """Print what each job still needs, and the `posekit train` commands that will do it."""
     asked = work.asked
     lines = [asked.definition.title, *(f"Not a reproduction: {caveat}" for caveat in work.plan.caveats)]

@@ -22,7 +22,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object,
 _COLUMNS_IN_A_ROW = 10
 
 
-def print_score(score: "Score", as_json: bool) -> None:
+def print_score(score: Score, as_json: bool) -> None:
     if as_json:
         print(score.to_json())
         return

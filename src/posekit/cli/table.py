@@ -57,7 +57,7 @@ def table(
     logger = compose_config(overrides or ()).logger
     parent = runs or RUNS
 
-    def styled(report: "Report") -> "Report":
+    def styled(report: Report) -> Report:
         report = replace(report, label=label or report.label)
         return report.with_metrics([part.strip() for part in metrics.split(",")]) if metrics else report
 
@@ -91,7 +91,7 @@ def table(
     )
 
 
-def show(report: "Report", folder: Path, name: str, logger: "DictConfig", runs: Path) -> None:
+def show(report: Report, folder: Path, name: str, logger: DictConfig, runs: Path) -> None:
     """Print the table and write its files. `runs` is the folder that it was made from."""
     from posekit.core.output_folder import origin_of
     from posekit.tables.files import write_report

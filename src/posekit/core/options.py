@@ -7,11 +7,9 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, fields
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal, cast
 
 from posekit.core.errors import PosekitError
-
-Options = TypeVar("Options")
 
 
 class Limits:
@@ -32,7 +30,7 @@ Count = Annotated[int, Limits(ge=0)]
 PositiveCount = Annotated[int, Limits(ge=1)]
 
 
-def checked_options(kind: type[Options], values: Mapping[str, Any], section: str = "") -> Options:
+def checked_options[Options](kind: type[Options], values: Mapping[str, Any], section: str = "") -> Options:
     """Build options from a user's values, or raise a PosekitError that names the first wrong one.
 
     `section` is the path that messages put before a key, such as "model.loss.".

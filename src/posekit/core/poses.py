@@ -36,14 +36,14 @@ class Poses:
             raise ValueError(f"xy, confidence and boxes {shapes} don't fit {people} people, {joints} joints")
 
     @classmethod
-    def empty(cls, skeleton: Skeleton) -> "Poses":
+    def empty(cls, skeleton: Skeleton) -> Poses:
         joints = len(skeleton)
         return cls(skeleton, np.zeros((0, joints, 2)), np.zeros((0, joints)), np.zeros(0), np.zeros((0, 4)))
 
     def __len__(self) -> int:
         return len(self.score)
 
-    def __getitem__(self, people: Any) -> "Poses":
+    def __getitem__(self, people: Any) -> Poses:
         chosen = np.atleast_1d(np.arange(len(self))[people])
         ids = None if self.track_ids is None else self.track_ids[chosen]
         return Poses(
@@ -61,7 +61,7 @@ class Poses:
     def _repr_svg_(self) -> str:
         return poses_svg(self)
 
-    def best(self, count: int | None) -> "Poses":
+    def best(self, count: int | None) -> Poses:
         """Keep the `count` people with the highest scores, or everyone if `count` is None."""
         if count is None or len(self) <= count:
             return self
@@ -85,7 +85,7 @@ class Poses:
         known_angle = (self.confidence[:, joints] > 0).all(axis=1) & (turn != 0)
         return np.where(known_angle, np.abs(np.angle(turn, deg=True)), np.nan)
 
-    def transformed(self, matrix: Array) -> "Poses":
+    def transformed(self, matrix: Array) -> Poses:
         """Map the poses into another picture with a 2x3 matrix. Mirroring swaps left and right joints."""
         joints = self.skeleton.flip_index if mirrors(matrix) else slice(None)
         return replace(

@@ -56,7 +56,7 @@ class Skeleton:
         flip_pairs: Iterable[Sequence[int]] | None = None,
         sigmas: Sequence[float] | None = None,
         parents: Sequence[int] | None = None,
-    ) -> "Skeleton":
+    ) -> Skeleton:
         """Build a skeleton, working out what is not given. Indices are 0-based.
 
         Empty `flip_pairs` say that no joint swaps sides. With None, they are read from the names.
@@ -103,7 +103,7 @@ class Skeleton:
             order.extend(joint for joint, parent in enumerate(self.parents) if parent == reached)
         return tuple(order[1:])
 
-    def positions_in(self, other: "Skeleton") -> Array:
+    def positions_in(self, other: Skeleton) -> Array:
         """Give for each joint the index of the joint of that name in `other`, or -1."""
         return np.array(positions_by_name(self.names, other.names))
 
@@ -111,7 +111,7 @@ class Skeleton:
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Skeleton":
+    def from_dict(cls, stored: Mapping[str, Any]) -> Skeleton:
         """Restore a skeleton as it was stored, even if its names would now imply other flip pairs."""
         skeleton = cls.create(
             stored["names"], stored["edges"], stored["flip_pairs"], stored["sigmas"], stored["parents"]

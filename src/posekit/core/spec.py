@@ -42,7 +42,7 @@ class ModelSpec:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
 
     @classmethod
-    def from_json(cls, text: str) -> "ModelSpec":
+    def from_json(cls, text: str) -> ModelSpec:
         stored = json.loads(text)
         version = stored.pop("format_version")
         if version > FORMAT_VERSION:

@@ -48,7 +48,7 @@ class PersonStrokes(NamedTuple):
     pale: Strokes
 
 
-def figures(poses: "Poses", min_confidence: float, colour: Colour | None = None) -> Iterator[PersonStrokes]:
+def figures(poses: Poses, min_confidence: float, colour: Colour | None = None) -> Iterator[PersonStrokes]:
     """Yield what to draw for each person, in `colour` or else in a colour for each person or track."""
     edges, left_edges, left_joints = _sides(poses.skeleton)
     numbers = np.arange(len(poses)) if poses.track_ids is None else poses.track_ids - 1

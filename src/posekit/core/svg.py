@@ -14,7 +14,7 @@ _SIDE = 360
 _MARGIN = 32
 
 
-def poses_svg(poses: "Poses") -> str:
+def poses_svg(poses: Poses) -> str:
     """Draw the poses as SVG, each captioned with its score, and with its track id if it has one."""
     if not len(poses):
         return _document(90, 30, [_caption(45, 20, "nobody", "white")])

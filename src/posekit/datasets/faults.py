@@ -28,7 +28,7 @@ class Fault:
     """Only an error stops training."""
 
     @classmethod
-    def of(cls, file: object, error: Exception, place: str = "") -> "Fault":
+    def of(cls, file: object, error: Exception, place: str = "") -> Fault:
         """Makes a fault from one of the `MALFORMED` exceptions. `place` says where in the file it arose."""
         fix = "Correct it, or export the labels again."
         if isinstance(error, PosekitError):

@@ -49,7 +49,7 @@ class StickFigure:
     """(3, 3): the RGB of shirt, trousers and skin."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator, centre: Array, height: float) -> "StickFigure":
+    def random(cls, rng: np.random.Generator, centre: Array, height: float) -> StickFigure:
         # The colours are drawn as hue, saturation and value.
         clothes = np.stack([rng.integers(0, 180, 2), rng.integers(170, 256, 2), rng.integers(170, 256, 2)], 1)
         skin = [rng.integers(8, 18), rng.integers(60, 130), rng.integers(190, 256)]

@@ -89,7 +89,7 @@ class PhotoFinder:
                     return self._likeliest(candidates, photo, home)._replace(is_renamed=is_renamed)
             return Found(None)
 
-        return _without_shared_files(wanted, paths, list(map(find, wanted, paths)))
+        return _without_shared_files(wanted, paths, list(map(find, wanted, paths, strict=True)))
 
     @cached_property
     def _files_in(self) -> dict[str, list[str]]:

@@ -118,7 +118,7 @@ class _Rows:
         def parsed(rows: list[Row]) -> Array | None:
             try:
                 values = np.array([row[key] for row in rows], float).reshape(len(rows), count)
-            except (KeyError, TypeError, ValueError, OverflowError):
+            except KeyError, TypeError, ValueError, OverflowError:
                 return None
             if allow_missing or np.isfinite(values).all():
                 return values.clip(-_MAX_VALUE, _MAX_VALUE)

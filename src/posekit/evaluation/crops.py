@@ -41,7 +41,7 @@ class RoughLocation:
     """The mean of the people's MPII scales."""
 
     @classmethod
-    def of(cls, cases: Split, case: int) -> "RoughLocation":
+    def of(cls, cases: Split, case: int) -> RoughLocation:
         assert cases.centres is not None and cases.head_sizes is not None
         centres = cases.centres[cases.people(case)]
         head_sizes = cases.head_sizes[cases.people(case)]

@@ -102,7 +102,7 @@ def check_parity(
         for wanted, found in zip(expected_poses, actual_poses, strict=True):
             joint_errors.append(pose_errors(wanted, found))
             people += len(wanted)
-        map_errors += map(_map_error, network.output_names, expected.outputs, actual.outputs)
+        map_errors += map(_map_error, network.output_names, expected.outputs, actual.outputs, strict=True)
     parity = Parity(float(np.max(map_errors)), people, np.concatenate(joint_errors), tolerance)
     if not parity.holds:
         raise _refusal(str(parity))

@@ -144,7 +144,7 @@ def _with_noise(picture: Pixels, rng: np.random.Generator) -> Array:
 
 def _differences(expected: Sequence[Poses], found: Sequence[Poses]) -> tuple[int, float]:
     """Return how many people only one of the two has, and the median distance between the others' joints."""
-    errors = np.concatenate(list(map(pose_errors, expected, found)))
+    errors = np.concatenate(list(map(pose_errors, expected, found, strict=True)))
     paired = np.isfinite(errors).any(axis=1)
     median_gap = float(np.median(errors[paired])) if paired.any() else np.nan
     return int((~paired).sum()), median_gap

@@ -35,7 +35,9 @@ def round_convolutions(model: onnx.ModelProto, names: Collection[str], batches: 
             bias += numpy_helper.to_array(tensors[node.input[2]])
         # These become new tensors, since after folding, several layers may share the old ones.
         node.input[1:] = [f"{node.name}.weight", f"{node.name}.bias"]
-        model.graph.initializer.extend(map(numpy_helper.from_array, (rounded, bias), node.input[1:]))
+        model.graph.initializer.extend(
+            map(numpy_helper.from_array, (rounded, bias), node.input[1:], strict=True)
+        )
     used = {name for node in model.graph.node for name in node.input}
     for name in tensors.keys() - used:
         model.graph.initializer.remove(tensors[name])

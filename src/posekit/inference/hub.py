@@ -100,7 +100,7 @@ class HubFinder(Finder):
     finds_joints = False
     runtime: _Detector
 
-    def for_subject(self, subject: str) -> "HubFinder":
+    def for_subject(self, subject: str) -> HubFinder:
         if subject.lower() not in self.runtime.classes.values():
             known = ", ".join(list(self.runtime.classes.values())[:_MAX_CLASSES_IN_ERROR])
             raise PosekitError(

@@ -57,7 +57,7 @@ class OnnxFile:
     """The tensors' total bytes and the sum of their CRC-32s. It survives a tool that only reorders them."""
 
     @classmethod
-    def parse(cls, content: bytes) -> "OnnxFile":
+    def parse(cls, content: bytes) -> OnnxFile:
         """Parse a file. Raises ValueError if it is damaged, or could make a runtime open another file."""
         metadata = {}
         operators = set()

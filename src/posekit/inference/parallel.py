@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from copy import copy
 from dataclasses import replace
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from posekit.inference.estimator import Estimator
 from posekit.media.frames import read_each
@@ -22,9 +22,6 @@ MIN_PARALLEL_PICTURES = 32
 """Fewer pictures than this run one by one, since they would not repay starting the network a second time."""
 BATCH_BYTES = 100_000_000
 """A batch ends once its pictures reach this size. A GPU's full batch of phone photos would be gigabytes."""
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @runtime_checkable
@@ -54,7 +51,7 @@ def side_by_side(estimator: Estimator, max_workers: int = MAX_WORKERS) -> tuple[
     return shared, workers
 
 
-def estimate_each(
+def estimate_each[Item, Result](
     estimate: Callable[[Estimator, list[Item]], list[Result]],
     estimator: Estimator,
     items: Iterable[Item],
@@ -79,7 +76,9 @@ def estimate_each(
             yield from zip(batch, future.result(), strict=True)
 
 
-def batched(items: Iterable[Item], max_items: int, size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+def batched[Item](
+    items: Iterable[Item], max_items: int, size_of: Callable[[Item], int]
+) -> Iterator[list[Item]]:
     """Yield the items in lists, each of which ends at `max_items` or once it reaches BATCH_BYTES."""
     batch: list[Item] = []
     size = 0

@@ -51,17 +51,17 @@ class Draft:
     """The model's scores, (N,), with NaN for a label that was there already."""
 
     @classmethod
-    def empty(cls, joints: int) -> "Draft":
+    def empty(cls, joints: int) -> Draft:
         flags = np.zeros((0, joints), int)
         return cls(np.zeros((0, joints, 2)), flags, flags.astype(bool), np.zeros((0, 4)), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.score)
 
-    def __getitem__(self, subjects: Array) -> "Draft":
+    def __getitem__(self, subjects: Array) -> Draft:
         return Draft(*(values[subjects] for values in self._arrays()))
 
-    def __add__(self, other: "Draft") -> "Draft":
+    def __add__(self, other: Draft) -> Draft:
         pairs = zip(self._arrays(), other._arrays(), strict=True)
         return Draft(*(np.concatenate(pair) for pair in pairs))
 
@@ -74,7 +74,7 @@ class Draft:
         return [values.tolist() for values in self._arrays()]
 
     @classmethod
-    def from_lists(cls, stored: list[Any], joints: int) -> "Draft":
+    def from_lists(cls, stored: list[Any], joints: int) -> Draft:
         """Rebuild a draft from what `to_lists` returned."""
         templates = cls.empty(joints)._arrays()  # lists keep neither dtypes nor, when empty, shapes
         arrays = [

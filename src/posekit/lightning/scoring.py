@@ -25,7 +25,7 @@ from posekit.metrics.score import Score
 class PosesBatch(list[Poses]):
     """The poses of each photo of a batch, as `trainer.predict` returns them."""
 
-    def to(self, *args: Any, **kwargs: Any) -> "PosesBatch":
+    def to(self, *args: Any, **kwargs: Any) -> PosesBatch:
         """Keep Lightning from looking for tensors inside, which fails on frozen dataclasses."""
         return self
 

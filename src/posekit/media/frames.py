@@ -6,12 +6,9 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from queue import Queue
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from posekit.core.arrays import Pixels
-
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 
 
 class Frame(NamedTuple):
@@ -24,7 +21,7 @@ class Frame(NamedTuple):
     """In seconds, and always later than the frame before."""
 
 
-def read_each(
+def read_each[Key, Item](
     read: Callable[[Key], Item], keys: Iterable[Key], threads: int, depth: int
 ) -> Generator[tuple[Key, Future[Item]]]:
     """Run `read` on the keys in a thread pool, and yield each key with its future, in order.
@@ -40,7 +37,7 @@ def read_each(
         yield from reading
 
 
-def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) -> Generator[Item]:
+def read_ahead[Item](items: Generator[Item], depth: int, *, drop_old: bool = False) -> Generator[Item]:
     """Run a generator in a thread, at most `depth` items ahead of the caller.
 
     When it is that far ahead it waits. With `drop_old` it drops the oldest item instead, for a live source.
@@ -88,7 +85,7 @@ def read_ahead(items: Generator[Item], depth: int, *, drop_old: bool = False) ->
         producer.join(timeout=2)  # a stalled camera must not hold up the exit
 
 
-def interleaved(runs: Sequence[Generator[Item]], threads: int) -> Generator[Item]:
+def interleaved[Item](runs: Sequence[Generator[Item]], threads: int) -> Generator[Item]:
     """Run generators, `threads` at a time, and yield their items as they come. Closing this closes all."""
     arrivals: Queue[Item | Future[None]] = Queue(threads)
     stopped = threading.Event()

@@ -63,7 +63,7 @@ class Finder:
         multiple = side if self.spec.fixed_size else SIZE_MULTIPLE
         return side, multiple
 
-    def tensor_decoder(self, threshold: float) -> "nn.Module | None":
+    def tensor_decoder(self, threshold: float) -> nn.Module | None:
         """Return a torch module that decodes a batch's outputs into TensorPoses, or None if there is none.
 
         It stands in for `decode` on a GPU and in a file exported with --poses.

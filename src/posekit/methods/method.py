@@ -54,17 +54,17 @@ class Method:
     """Whether it supports distillation: `losses` then takes a teacher's first output as a third argument."""
     size_multiple: ClassVar[int] = SIZE_MULTIPLE
 
-    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
+    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> PoseNetwork:
         raise NotImplementedError
 
     def build_stage(self, spec: ModelSpec, runtime: Runtime) -> Finder | Refiner:
         return self.Stage(spec, runtime)
 
-    def sample_class(self) -> "type[Samples]":
+    def sample_class(self) -> type[Samples]:
         """Return the class that makes this method's training samples."""
         raise NotImplementedError
 
-    def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: "Split | None") -> Size:
+    def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: Split | None) -> Size:
         """Turn a user's `size`, which may be "auto", into a width and a height that suit the `split`."""
         raise NotImplementedError
 
@@ -97,11 +97,11 @@ class Method:
     def build_samples(
         self,
         spec: ModelSpec,
-        splits: "Sequence[Split]",
+        splits: Sequence[Split],
         repeats: Sequence[int],
-        augmentation: "Augmentation",
+        augmentation: Augmentation,
         seed: int,
-    ) -> "Samples":
+    ) -> Samples:
         return self.sample_class()(splits, repeats, spec.size, augmentation, seed, spec.fixed_size)
 
     def _checked_size(self, size: Sequence[int]) -> Size:
@@ -122,7 +122,7 @@ class BottomUpMethod(Method):
     SMALLEST_SIZE = 160
     LARGEST_SIZE = 512
 
-    def sample_class(self) -> "type[Samples]":
+    def sample_class(self) -> type[Samples]:
         from posekit.sampling.scenes import Scenes
 
         return Scenes
@@ -131,7 +131,7 @@ class BottomUpMethod(Method):
         """Return how many input pixels the median subject's longer side should span, for size=auto."""
         return 160
 
-    def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: "Split | None") -> Size:
+    def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: Split | None) -> Size:
         if isinstance(size, str):
             size = self.USUAL_SIZE if split is None else self._side_for(split, architecture)
         if not isinstance(size, int) and len(set(size)) > 1:
@@ -140,7 +140,7 @@ class BottomUpMethod(Method):
             )
         return self._checked_size((size, size) if isinstance(size, int) else size)
 
-    def _side_for(self, split: "Split", architecture: Any) -> int:
+    def _side_for(self, split: Split, architecture: Any) -> int:
         """Choose the input size at which the split's median subject spans `subject_pixels`."""
         subject_lengths = box_sizes(split.boxes[split.posed]).max(axis=1)
         photo_lengths = split.sizes[split.photo_of_person[split.posed]].max(axis=1)
@@ -160,12 +160,12 @@ class TopDownMethod(Method):
     UPRIGHT = 0.85
     """Subjects whose median width is less than this share of their height get a 3:4 crop."""
 
-    def sample_class(self) -> "type[Samples]":
+    def sample_class(self) -> type[Samples]:
         from posekit.sampling.crops import Crops
 
         return Crops
 
-    def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: "Split | None") -> Size:
+    def input_size(self, size: int | Sequence[int] | str, architecture: Any, split: Split | None) -> Size:
         size = self.USUAL_HEIGHT if isinstance(size, str) else size
         if not isinstance(size, int):
             return self._checked_size(size)

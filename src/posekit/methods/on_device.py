@@ -87,7 +87,7 @@ def _uploaded(images: Sequence[Pixels], device: torch.device) -> _Uploaded:
 
 
 def find(
-    finder: "Finder", images: Sequence[Pixels], wanted: Sequence[int], threshold: float
+    finder: Finder, images: Sequence[Pixels], wanted: Sequence[int], threshold: float
 ) -> dict[int, Poses]:
     """Run a finder on the `wanted` images, and return their poses by index.
 
@@ -136,7 +136,7 @@ def _letterbox_coordinates(source_length: Array, fitted_length: Array, padded_le
 
 
 def locate(
-    refiner: "Refiner", images: Sequence[Pixels], pictures: Sequence[int], matrices: Sequence[Array]
+    refiner: Refiner, images: Sequence[Pixels], pictures: Sequence[int], matrices: Sequence[Array]
 ) -> tuple[Array, Array]:
     """Run a refiner on N crops, and return keypoints in the crops' pixels (N, K, 2) and confidences (N, K).
 
@@ -162,12 +162,12 @@ def locate(
     return xy, confidence
 
 
-def with_mirrored(refiner: "Refiner", crops: Tensor) -> Tensor:
+def with_mirrored(refiner: Refiner, crops: Tensor) -> Tensor:
     """Append the mirrored crops to the batch, if the refiner uses the flip test."""
     return torch.cat([crops, crops.flip(2)]) if refiner.flips else crops
 
 
-def without_mirrored(refiner: "Refiner", heatmaps: Tensor) -> Tensor:
+def without_mirrored(refiner: Refiner, heatmaps: Tensor) -> Tensor:
     """Undo `with_mirrored`: average each crop's heatmaps with those of its mirror image, flipped back."""
     if not refiner.flips:
         return heatmaps

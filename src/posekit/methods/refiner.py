@@ -51,7 +51,7 @@ class Refiner:
         """Turn heatmaps (N, K, H, W) into positions in the crops' pixels (N, K, 2) and confidences (N, K)."""
         raise NotImplementedError
 
-    def tensor_decoder(self) -> "nn.Module | None":
+    def tensor_decoder(self) -> nn.Module | None:
         """Return a torch module that does what `decode` does, or None if there is none.
 
         It stands in for `decode` on a GPU and in a file exported with --poses.

@@ -27,7 +27,7 @@ def method_named(name: str) -> Method:
     return method_class()
 
 
-def build_network(spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
+def build_network(spec: ModelSpec, pretrained: Pretrained = False) -> PoseNetwork:
     return method_named(spec.method).build_network(spec, pretrained)
 
 

@@ -26,7 +26,7 @@ class Pairs:
     person: Array
 
     @classmethod
-    def of(cls, truth: Split, predictions: Predictions) -> "Pairs":
+    def of(cls, truth: Split, predictions: Predictions) -> Pairs:
         people_counts = np.diff(truth.first_person)[predictions.photo]
         pose = np.repeat(np.arange(len(predictions)), people_counts)
         # A pose's pairs are consecutive, and so are its photo's people, so one shift maps pairs to people.

@@ -1,5 +1,7 @@
 """The percentage of correct keypoints: LSP's PCK@0.2 and MPII's PCKh."""
 
+from typing import Any
+
 import numpy as np
 
 from posekit.core import words
@@ -78,7 +80,7 @@ def _score(
     hits = errors <= tolerances[:, None]
     per_joint = percent(hits, counted, axis=0)
     # As in MPII's toolkit, a part averages its two joints' scores. The halves and the total pool the joints.
-    columns = {
+    columns: dict[str, Any] = {
         part: per_joint[joints].mean() for part, joints in column_joints(truth.skeleton, PARTS).items()
     }
     for half, joints in column_joints(truth.skeleton, PCK_HALVES).items():

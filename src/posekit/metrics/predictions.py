@@ -27,7 +27,7 @@ class Predictions:
     """(K,) False for a joint that the model doesn't have. The metrics leave those out."""
 
     @classmethod
-    def from_poses(cls, photos: Sequence[Poses], skeleton: Skeleton) -> "Predictions":
+    def from_poses(cls, photos: Sequence[Poses], skeleton: Skeleton) -> Predictions:
         """Collect the `Poses` of each photo of a split, and match their joints by name to its `skeleton`."""
         xy = np.concatenate([poses.xy for poses in photos], dtype=float)
         confidence = np.concatenate([poses.confidence for poses in photos], dtype=float)
@@ -42,12 +42,12 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.score)
 
-    def __getitem__(self, poses: Array | slice) -> "Predictions":
+    def __getitem__(self, poses: Array | slice) -> Predictions:
         return Predictions(
             self.photo[poses], self.xy[poses], self.confidence[poses], self.score[poses], self.known_joints
         )
 
-    def with_joints(self, positions: Array) -> "Predictions":
+    def with_joints(self, positions: Array) -> Predictions:
         """Take the joints at these `positions`, where -1 stands for a joint that the predictions lack."""
         known = (positions >= 0) & self.known_joints[positions]
         xy = self.xy[:, positions]
@@ -61,7 +61,7 @@ class Predictions:
         """Each pose's position among the poses of its photo, counted from 0, as (D,)."""
         return np.arange(len(self)) - np.searchsorted(self.photo, self.photo)
 
-    def best_first(self, limit: int | None = None) -> "Predictions":
+    def best_first(self, limit: int | None = None) -> Predictions:
         """Sort each photo's poses by falling score, and keep at most `limit`. Ties keep their order."""
         order = np.lexsort((-self.score, self.photo))
         if limit is not None:

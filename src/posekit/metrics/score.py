@@ -58,7 +58,7 @@ class Score:
         }
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Score":
+    def from_dict(cls, stored: dict[str, Any]) -> Score:
         if "scored_on" in stored:
             scored_on = stored["scored_on"]
             conditions = stored["conditions"]

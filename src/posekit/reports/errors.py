@@ -88,7 +88,7 @@ def _summary(verdicts: Array, distances: Array) -> dict[str, Any]:
     error = pixel_error(distances, judged)
     return {
         "counts": counts.tolist(),
-        "shares": (100 * counts / max(counts.sum(), 1)).tolist(),
+        "shares": (100 * counts / max(int(counts.sum()), 1)).tolist(),
         "pixels": error if np.isfinite(error) else None,
     }
 

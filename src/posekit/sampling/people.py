@@ -21,7 +21,7 @@ class People(NamedTuple):
 
     def padded(
         self, shape: tuple[int, int], places: tuple[Array, Array | int], kept: Array | slice
-    ) -> "People":
+    ) -> People:
         """Scatter the `kept` people into zero-padded arrays, with the dtypes of a batch.
 
         `shape` is (pictures, rows), and `places` gives each kept person's picture and row.

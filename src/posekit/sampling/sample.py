@@ -1,8 +1,6 @@
 """What a loader yields: uint8 pictures and their labels. Targets are built later, on the device."""
 
-from typing import Generic, NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import NamedTuple
 
 # The states of a joint. Code relies on their order.
 UNKNOWN = 0
@@ -16,7 +14,7 @@ MASK_STRIDE = 8
 """The side of a cell of `Sample.trusted`, in pixels."""
 
 
-class Sample(NamedTuple, Generic[T]):
+class Sample[T](NamedTuple):
     """A batch of pictures with up to P people of K joints each. A top-down sample has P = 1.
 
     The fields are arrays or tensors, each with a batch axis before the shape given.

@@ -29,7 +29,7 @@ class Report:
     label: str = ""
     """The label for LaTeX's references. By default it is the table's name."""
 
-    def with_metrics(self, names: Sequence[str]) -> "Report":
+    def with_metrics(self, names: Sequence[str]) -> Report:
         """Keep only these of the score columns. The first is the one plotted."""
         table = self.table
         scores = [name for name in table.header if name in (self.score, *TITLES.values(), *DETAILS)]

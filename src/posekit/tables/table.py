@@ -49,7 +49,7 @@ class Table:
     factors: int = 0
     """How many columns after the first each hold one swept setting. Together they repeat the row's name."""
 
-    def for_readers(self) -> "Table":
+    def for_readers(self) -> Table:
         """Drop the rows' names where the factors' columns say the same."""
         if not self.factors:
             return self

@@ -43,7 +43,7 @@ _LIBRARIES = ("torch", "pytorch_lightning", "posekit")
 """The packages whose source is no part of an identity, unlike that of a user's own code."""
 
 
-def settings_of(plan: "Plan") -> dict[str, Any]:
+def settings_of(plan: Plan) -> dict[str, Any]:
     """Return a run's identity as plain data. Any change to what this returns orphans stored runs."""
     config = plan.config
     spec = plan.spec
@@ -83,7 +83,7 @@ def settings_of(plan: "Plan") -> dict[str, Any]:
     return json.loads(json.dumps(settings))  # so that it compares equal to what run.json holds
 
 
-def effective_options(plan: "Plan", sections: dict[str, Any]) -> dict[str, Any]:
+def effective_options(plan: Plan, sections: dict[str, Any]) -> dict[str, Any]:
     """Reduce the sections of options to the values that have an effect and are not their defaults."""
     method = plan.method
     kinds = {
@@ -123,7 +123,7 @@ def _teacher_identity(teacher: Path | str | None) -> str | None:
     return digest([file_fingerprint(file) for file in weight_files])
 
 
-def _extensions(plan: "Plan") -> dict[str, Any]:
+def _extensions(plan: Plan) -> dict[str, Any]:
     """Return the Trainer's arguments, callbacks and criterion, as far as they can change the weights."""
     config = plan.config
     arguments = {

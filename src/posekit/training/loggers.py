@@ -113,7 +113,7 @@ class WandbRunLogger(WandbLogger):
 
 
 @contextmanager
-def open_loggers(folder: RunFolder, plan: "Plan", current_step: CurrentStep) -> Iterator[list[Logger]]:
+def open_loggers(folder: RunFolder, plan: Plan, current_step: CurrentStep) -> Iterator[list[Logger]]:
     """Open a job's loggers for the block. A resumed job has the same id, and so continues its wandb run."""
     config = plan.config
     record = folder.record

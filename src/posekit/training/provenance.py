@@ -45,6 +45,6 @@ def _commit(folder: Path) -> str | None:
     try:
         commit = git("rev-parse", "HEAD")
         changes = git("status", "--porcelain", "--untracked-files=no")
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None  # no git, or no repository
     return f"{commit}-dirty" if changes else commit

@@ -12,7 +12,7 @@ from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from omegaconf import DictConfig, ListConfig
@@ -24,8 +24,6 @@ from posekit.core.words import counted
 from posekit.inference.runtimes.torch_runtime import device_counts
 from posekit.training.processes import Children, portable
 from posekit.training.signals import Interrupted
-
-T = TypeVar("T")
 
 STEP_TIMEOUT = timedelta(minutes=30)
 WAIT_TIMEOUT = timedelta(days=14)
@@ -66,7 +64,7 @@ class Ranks:
         distributed.all_reduce(shared, distributed.ReduceOp.MAX, self.group)
         return int(shared)
 
-    def first(self, work: Callable[[], T]) -> T:
+    def first[T](self, work: Callable[[], T]) -> T:
         """Run `work` on rank 0 only, and give every rank its result, or raise its error on every rank."""
         if self.group is None:
             return work()
@@ -142,7 +140,7 @@ def launched_ranks(options: DictConfig) -> Ranks | None:
     return _joined(Ranks(devices, local_rank, count // per_node, node), _rendezvous_url())
 
 
-def launch(devices: tuple[torch.device, ...], work: Callable[[Ranks], T]) -> T:
+def launch[T](devices: tuple[torch.device, ...], work: Callable[[Ranks], T]) -> T:
     """Run `work` in one new process for each device, and return the result of the first to finish."""
     children = Children()
     outcomes: list[Any] = []
@@ -169,7 +167,7 @@ def launch(devices: tuple[torch.device, ...], work: Callable[[Ranks], T]) -> T:
     return outcomes[0]
 
 
-def _as_rank(work: Callable[[Ranks], T], ranks: Ranks, rendezvous_url: str) -> T:
+def _as_rank[T](work: Callable[[Ranks], T], ranks: Ranks, rendezvous_url: str) -> T:
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # all these ranks are on this machine
     return work(_joined(ranks, rendezvous_url))

@@ -41,7 +41,7 @@ class Scored:
         return asdict(self) | {"score": self.score.to_dict()}
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Scored":
+    def from_dict(cls, stored: dict[str, Any]) -> Scored:
         scoring = Scoring(**stored["scoring"])
         score = Score.from_dict(stored["score"])
         return cls(scoring, score, stored["fingerprint"], stored["overrides"])

@@ -14,7 +14,7 @@ RUNS = Path("runs")
 class Request:
     """What a training command asks for besides its config. Most fields are options of `posekit train`."""
 
-    data: "tuple[str | Dataset, ...]" = ()
+    data: tuple[str | Dataset, ...] = ()
     out: Path | None = None
     init: str | None = None
     teacher: str | None = None

@@ -35,7 +35,7 @@ def train(
     trust: str | Sequence[str] = (),
     config_dir: str | Path | None = None,
     **settings: Any,
-) -> "Run":
+) -> Run:
     """Do what `posekit train` does, as in `train("my_photos", minutes=20, optimizer={"lr": 0.01})`.
 
     `data` is a path or a `Dataset`, or a list of them. Settings come as keywords, as a dict with nested
@@ -61,7 +61,7 @@ def train(
     return run_single(request)
 
 
-def run_single(request: Request) -> "Run":
+def run_single(request: Request) -> Run:
     """Compose the config of one job, and run it."""
     # The config is checked before PyTorch is imported, so that a typing mistake is reported at once.
     config = checked(compose_config(request.overrides, request.config_dir), request.overrides)

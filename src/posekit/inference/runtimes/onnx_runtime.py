@@ -36,7 +36,7 @@ class OnnxRuntime:
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxRuntime, (self._content, self._requested_threads)
 
-    def divided(self, callers: int) -> "OnnxRuntime":
+    def divided(self, callers: int) -> OnnxRuntime:
         """Return a runtime of the same network, set up for this many threads to call at once."""
         if callers not in self._divided:
             # Each caller works too, and they share the session's other threads.

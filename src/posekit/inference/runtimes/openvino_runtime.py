@@ -56,7 +56,7 @@ class OpenVinoRuntime:
     def __reduce__(self) -> tuple[Any, ...]:
         return OpenVinoRuntime, (self._content, self._requested_threads, self._streams, self._bfloat16)
 
-    def divided(self, callers: int) -> "OpenVinoRuntime":
+    def divided(self, callers: int) -> OpenVinoRuntime:
         """Return a runtime of the same network, set up for this many threads to call at once."""
         if callers not in self._divided:
             self._divided[callers] = OpenVinoRuntime(

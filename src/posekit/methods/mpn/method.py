@@ -20,7 +20,7 @@ class MpnRefiner(Refiner):
     title = "MPN"
     Decoding = MpnDecoding
 
-    def tensor_decoder(self) -> "nn.Module | None":
+    def tensor_decoder(self) -> nn.Module | None:
         # The tensor path would bypass a subclass's own decoding or cropping.
         stage = type(self)
         if stage.decode is not MpnRefiner.decode or stage.crop_matrix is not Refiner.crop_matrix:
@@ -28,7 +28,7 @@ class MpnRefiner(Refiner):
         return self._tensor_decoder
 
     @cached_property
-    def _tensor_decoder(self) -> "nn.Module":
+    def _tensor_decoder(self) -> nn.Module:
         from posekit.methods.mpn.tensor_decode import TensorHeatmapDecoder
 
         return TensorHeatmapDecoder(self.spec.size, self.options)
@@ -44,7 +44,7 @@ class Mpn(TopDownMethod):
     Stage = MpnRefiner
     takes_teacher = True
 
-    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
+    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> PoseNetwork:
         from posekit.methods.mpn.network import MpnNetwork
 
         return MpnNetwork(spec, pretrained)

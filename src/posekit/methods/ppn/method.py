@@ -47,7 +47,7 @@ class PpnFinder(Finder):
         scores, fields = outputs
         return self.decoder(scores, fields, threshold)
 
-    def tensor_decoder(self, threshold: float) -> "nn.Module | None":
+    def tensor_decoder(self, threshold: float) -> nn.Module | None:
         # Only vector links have a tensor decoder, and it would bypass a subclass's own `decode`.
         if not isinstance(self.decoder, VectorDecoder) or type(self).decode is not PpnFinder.decode:
             return None
@@ -75,7 +75,7 @@ class Ppn(BottomUpMethod):
     Stage = PpnFinder
     ablations: ClassVar[dict[str, dict[str, Any]]] = ABLATIONS
 
-    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> "PoseNetwork":
+    def build_network(self, spec: ModelSpec, pretrained: Pretrained = False) -> PoseNetwork:
         from posekit.methods.ppn.network import PpnNetwork
 
         return PpnNetwork(spec, pretrained)

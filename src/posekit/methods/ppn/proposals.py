@@ -31,7 +31,7 @@ def propose(scores: Array, threshold: float, most: int, reported: float) -> Prop
     counts = np.bincount(targets, minlength=len(scores))
     starts = counts.cumsum() - counts
     slots = np.arange(len(found)) - starts[targets]
-    shape = (len(scores), max(1, counts.max()))
+    shape = (len(scores), max(1, int(counts.max())))
     padded = Proposals(np.zeros(shape, np.float32), np.zeros(shape, np.intp))
     padded.scores[targets, slots] = values[order]
     padded.cells[targets, slots] = cells[order]

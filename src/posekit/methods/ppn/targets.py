@@ -39,7 +39,7 @@ class Boxes(NamedTuple):
     trusted: Tensor
     """(B, T, H, W), 0 to 1: how far a cell without a label may be taken for background."""
 
-    def without_person(self) -> "Boxes":
+    def without_person(self) -> Boxes:
         """Drop target 0, which leaves the parts."""
         return Boxes(
             self.centres[:, :, 1:],

@@ -30,7 +30,7 @@ class _State:
     velocity: Array
     seen: Array
 
-    def with_sides_matching(self, measured: Array, seen: Array, time: float, flip_index: Array) -> "_State":
+    def with_sides_matching(self, measured: Array, seen: Array, time: float, flip_index: Array) -> _State:
         """Exchange each pair whose sides the network has swapped, so that no filter averages across them."""
         own = np.arange(len(measured))
         partner = np.concatenate([flip_index, own[len(flip_index) :]])  # a box's corner is its own partner

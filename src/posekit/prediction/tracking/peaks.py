@@ -43,7 +43,7 @@ def peaks_of_poses(poses: Poses) -> list[Peaks]:
     pairs = pairs_of(poses.skeleton)
     xy = poses.xy[:, pairs[:, [0, 1, 0]]]
     confidence = poses.confidence[:, pairs, None] * np.eye(2, PEAKS)
-    return list(map(Peaks, xy, confidence))
+    return list(map(Peaks, xy, confidence, strict=True))
 
 
 def peaks_of_heatmaps(heatmaps: Array, xy: Array, confidence: Array, pairs: Array, crop: Size) -> Peaks:
