@@ -159,3 +159,19 @@ def test_a_twelve_bit_cameras_photos_and_video_read_alike(reference_data):
     assert [picture.mean() for picture in pictures] == pytest.approx(
         [2000 / 4095 * 255] * len(pictures), abs=1
     )
+
+
+def test_flawed_jpegs_are_read_and_the_first_are_named(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("posekit.media.photos._named_as_flawed", set())
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "clean.jpg")
+    content = (tmp_path / "clean.jpg").read_bytes()
+    paths = [tmp_path / f"{number}.jpg" for number in range(5)]
+    for path in paths:
+        path.write_bytes(content[:-40] + content[-2:])  # the last block is cut short
+    with pytest.warns(UserWarning) as caught:
+        photos = [read_photo(path) for path in [paths[0], *paths]]
+    assert [str(each.message).split()[0] for each in caught] == list(map(str, paths[:3]))
+    assert str(caught[-1].message).endswith("not named.")
+    assert all((photo[:40] == read_photo(tmp_path / "clean.jpg")[:40]).all() for photo in photos)
+    assert capfd.readouterr().err == ""

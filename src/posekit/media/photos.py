@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
@@ -27,17 +29,14 @@ PHOTO_SUFFIXES = frozenset(
     }
 )  # fmt: skip
 MAX_PIXELS = 160_000_000
+MOST_FLAWS_NAMED = 3
+_named_as_flawed: set[str] = set()
 
 # Only these are tried, because Pillow would hand a PostScript file called photo.jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _ORIENTATION_TAG = 0x0112
-# OpenCV's "grayscale" flags are the bare reductions, which combine with IMREAD_COLOR_RGB.
-_JPEG_REDUCTIONS = {
-    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
-    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-}
+_JPEG_REDUCTIONS = (8, 4, 2)
 _FLIP_CODES = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 """The `cv2.flip` code for each EXIF orientation that needs one, after any transposing."""
 FIRST_TRANSPOSED_ORIENTATION = 5
@@ -60,7 +59,7 @@ def read_photo(path: PhotoPath, size: Size | None = None) -> Pixels:
     """
     with _opened(path) as image:
         if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L"):
-            pixels = upright(_decode_jpeg(image, size), _orientation(image))
+            pixels = upright(_decode_jpeg(path, image, size), _orientation(image))
         elif (deep := _deep_colour(image)) is not None:
             pixels = deep
         else:
@@ -156,30 +155,47 @@ def _opened(path: PhotoPath) -> Iterator[ImageFile]:
         raise PosekitError(f"Can't read the photo {path}: {cause}.", "Replace it with a good copy.") from None
 
 
-def _decode_jpeg(image: ImageFile, min_size: Size | None) -> Array:
-    """Decode a JPEG with OpenCV, reduced by the largest factor that keeps it at least `min_size`.
+def _decode_jpeg(path: PhotoPath, image: ImageFile, min_size: Size | None) -> Array:
+    """Decode a JPEG with libjpeg-turbo, reduced by the largest factor that keeps it at least `min_size`.
 
     This gives the same pixels as Pillow in 60% of the time, since nothing is repacked or copied.
     """
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    if min_size:
-        for factor, flag in _JPEG_REDUCTIONS.items():
-            stays_large_enough = max(image.size) >= factor * max(min_size)
-            # A remainder at the edge would stretch the picture away from its labels.
-            divides_both_sides = math.gcd(*image.size) % factor == 0
-            if stays_large_enough and divides_both_sides:
-                flags |= flag
-                break
-    return _decode(image, flags)
+    factor = _jpeg_reduction(image.size, min_size) if min_size else 1
+    try:
+        return simplejpeg.decode_jpeg(
+            _content(image), min_width=image.width // factor, min_height=image.height // factor
+        )
+    except ValueError as flaw:
+        # Pillow passes over flaws that leave a picture, as viewers do, and refuses a file that is cut short.
+        pixels = np.array(image.convert("RGB"))
+        if str(flaw).startswith("Corrupt JPEG data"):
+            _warn_of_flaw(os.fspath(path), flaw)
+        return pixels
 
 
-def _decode(image: ImageFile, flags: int) -> Array:
+def _jpeg_reduction(size: Size, min_size: Size) -> int:
+    for factor in _JPEG_REDUCTIONS:
+        stays_large_enough = max(size) >= factor * max(min_size)
+        # A remainder at the edge would stretch the picture away from its labels.
+        divides_both_sides = math.gcd(*size) % factor == 0
+        if stays_large_enough and divides_both_sides:
+            return factor
+    return 1
+
+
+def _warn_of_flaw(path: str, flaw: ValueError) -> None:
+    """Name the first few flawed photos. An encoder with a bug leaves a flaw in every file of a set."""
+    if path in _named_as_flawed or len(_named_as_flawed) >= MOST_FLAWS_NAMED:
+        return
+    _named_as_flawed.add(path)
+    last = " Further such photos are not named." if len(_named_as_flawed) == MOST_FLAWS_NAMED else ""
+    warnings.warn(f"{path} was read, but may be blank or garbled in part ({flaw}).{last}", stacklevel=1)
+
+
+def _content(image: ImageFile) -> bytes:
     assert image.fp is not None
     image.fp.seek(0)
-    stored = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), flags)
-    if stored is None:
-        raise OSError(f"the {image.format} data is broken or cut short")
-    return stored
+    return image.fp.read()
 
 
 def _heic_formats(path: PhotoPath) -> tuple[str, ...]:
@@ -218,7 +234,10 @@ def _deep_colour(image: ImageFile) -> Array | None:
     deep = any(";16" in str(tile.args) or "65535" in str(tile.args) for tile in image.tile)
     if not deep or image.mode not in ("RGB", "RGBA"):
         return None
-    stored = _decode(image, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    stored = cv2.imdecode(np.frombuffer(_content(image), np.uint8), flags)
+    if stored is None:
+        raise OSError(f"the {image.format} data is broken or cut short")
     if stored.dtype == np.uint8:
         return None
     # OpenCV turns a TIFF upright whatever it is told.
