@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from posekit.benchmarks import papers, peer_inference, peer_training, pipeline
+from posekit.benchmarks import papers, peer_inference, peer_training, pipeline, pose_graph
 from posekit.benchmarks.machine import machine_name
 from posekit.benchmarks.peer import Peer
 from posekit.benchmarks.ratio import AccuracyAndTime, Finding, Ratio, Setting
@@ -27,6 +27,7 @@ OWN_SECTIONS = {
     "int8": papers.int8,
     "parse": papers.parse,
     "mpn": papers.mpn,
+    "poses": pose_graph.pose_graph,
     "video": pipeline.video_rates,
     "cores": pipeline.cores,
     "memory": pipeline.memory,

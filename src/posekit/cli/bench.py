@@ -67,7 +67,7 @@ def ratios(
         list[str],
         typer.Argument(
             help="peer (frames, follow, cold, loader, training) "
-            "or own (int8, parse, mpn, video, cores, memory, start, labels)."
+            "or own (int8, parse, mpn, poses, video, cores, memory, start, labels)."
         ),
     ],
     model: Annotated[str, typer.Option("--model", metavar="MODEL", help="A PPN.")] = "default",

@@ -123,8 +123,8 @@ def _check(content: bytes, estimator: Estimator, photos: Sequence[Pixels]) -> tu
     noisy = [_with_noise(picture, rng) for picture in pictures]
     expected = estimator.estimate(pictures)
     found = [Poses(estimator.skeleton, *session.run(OUTPUTS, {INPUT: picture})) for picture in pictures]
-    unpaired, gap = _differences(expected, found)
-    noise_unpaired, noise_gap = _differences(expected, estimator.estimate(noisy))
+    unpaired, gap = differences(expected, found)
+    noise_unpaired, noise_gap = differences(expected, estimator.estimate(noisy))
     people = sum(map(len, expected))
     too_many_unpaired = unpaired > ALLOWED_UNPAIRED + NOISE_MARGIN * noise_unpaired
     too_far_apart = gap > ALLOWED_GAP + NOISE_MARGIN * noise_gap
@@ -142,7 +142,7 @@ def _with_noise(picture: Pixels, rng: np.random.Generator) -> Array:
     return picture - rng.integers(0, 2, picture.shape, np.uint8) * (picture > 0)
 
 
-def _differences(expected: Sequence[Poses], found: Sequence[Poses]) -> tuple[int, float]:
+def differences(expected: Sequence[Poses], found: Sequence[Poses]) -> tuple[int, float]:
     """Return how many people only one of the two has, and the median distance between the others' joints."""
     errors = np.concatenate(list(map(pose_errors, expected, found, strict=True)))
     paired = np.isfinite(errors).any(axis=1)
