@@ -3,7 +3,7 @@
 defaults:
   - override /model: accurate
 
-data: {repeats: [2, 1, 1, 1], set_aside: 0.1}
+data: {set_aside: 0.1}
 init: imagenet
 threshold: 0.5
 size: [192, 256]

@@ -3,7 +3,7 @@
 defaults:
   - override /model: mpn_fast
 
-data: {repeats: [2, 1, 1, 1], set_aside: 0.1}
+data: {set_aside: 0.1}
 model:
   architecture: {blocks: 1, width: 64, head_width: 32, pyramid_depths: [1, 1, 0], relu_backbone: true}
 init: imagenet

@@ -3,7 +3,7 @@
 defaults:
   - override /model: ppn_fast
 
-data: {repeats: [1, 4, 1, 2], set_aside: 0.1}
+data: {set_aside: 0.1}
 model:
   loss: {response: 4.0, offset: 1.0, size: 0.7, limb: 1.5, focus: 2.0}
   decoding: {snap_radius: 2.0, half_pull: 0.05}

@@ -1,10 +1,9 @@
 # @package _global_
 # Labels the photos that the bundled models learn from. It is too large to bundle, but learns far more
-# from few photos: --data COCO --data LSP --data LSP_EXTENDED
+# from few photos.
 defaults:
   - bundled_accurate
 
-data: {repeats: [4, 2, 1], set_aside: 0.1}
 backbone: vit_large_patch14_dinov2.lvd142m
 threshold: 0.4
 batch_size: 64

@@ -46,8 +46,8 @@ class CompiledForEachShape:
     def __init__(self, compile_model: Callable[[Any], Any], model: Any) -> None:
         self.compile_model, self.model, self.by_shape = compile_model, model, {}
 
-    def get_property(self, name: str) -> list[str]:
-        return ["CPU"]
+    def get_property(self, name: str) -> Any:
+        return {"EXECUTION_DEVICES": ["CPU"], "INFERENCE_NUM_THREADS": THREADS}[name]
 
     def __call__(self, images: np.ndarray) -> Any:
         if images.shape not in self.by_shape:

@@ -48,6 +48,7 @@ def test_a_run_is_found_under_its_old_name_and_keeps_its_photos_and_defaults(sto
     def with_a_new_default(*arguments):
         config = compose_config(*arguments)
         config.optimizer.lr = 0.123
+        config.data.repeats = [3]
         return config
 
     monkeypatch.setattr("posekit.training.train.compose_config", with_a_new_default)

@@ -86,7 +86,10 @@ def _planned_as_stored(plan: Plan, record: RunRecord) -> Plan:
     values["schedule"] = {"final": 0.0} | values["schedule"]
     values |= {"size": settings["size"], "epochs": None, **settings["length"]}
     values["model"] |= {key: stored["model"][key] for key in ("architecture", "loss")}
-    replanned = make_plan(checked(OmegaConf.create(values)), plan.request, plan.data)
+    data = plan.data
+    if len(settings["repeats"]) == len(data.repeats):  # otherwise it is another run, on other data
+        data = replace(data, repeats=settings["repeats"])
+    replanned = make_plan(checked(OmegaConf.create(values)), plan.request, data)
     if (plan.request.init or plan.config.init) != "auto":
         return replanned
     # "auto" means what it meant when the run began. An identity calls every bundled model "default".
