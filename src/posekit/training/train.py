@@ -1,5 +1,7 @@
 """`posekit.train`: one run, from Python or from the command."""
 
+from __future__ import annotations  # `inspect.signature` would fail on the TYPE_CHECKING imports
+
 import json
 import os
 from collections.abc import Mapping, Sequence
