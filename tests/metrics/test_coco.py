@@ -74,6 +74,28 @@ def test_equals_plain_pycocotools_with_crowds_ties_and_too_many_poses(labelled, 
     assert {name: details[name] for name in COLUMNS} == pytest.approx(plain_pycocotools(truth, predictions))
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_equals_plain_pycocotools_where_poses_compete_for_overlapping_people(labelled, predicted, seed):
+    rng = np.random.default_rng(seed)
+    # Each photo has near copies of one person, and some exact ones, whose OKS values tie.
+    people = [
+        crowd_of(rng, 1) + rng.normal(0, 3, (5, 17, 2)) * rng.integers(0, 3, (5, 1, 1)) for _ in range(8)
+    ]
+    truth = labelled(COCO, people, photo_ids=rng.permutation(8))
+    truth = replace(
+        truth,
+        visibility=np.where(rng.random((40, 1)) < 0.15, 0, truth.visibility),
+        crowd=rng.random(40) < 0.1,
+        areas=rng.choice([30**2, 32**2, 70**2, 96**2, 150**2], 40).astype(float),
+    )
+    poses = [xy[rng.integers(0, 5, 7)] + rng.normal(0, 2, (7, 17, 2)) for xy in people]
+    predictions = predicted(COCO, poses, rng.random(56).round(1))
+
+    details = coco_ap(truth, predictions).details
+
+    assert {name: details[name] for name in COLUMNS} == pytest.approx(plain_pycocotools(truth, predictions))
+
+
 @pytest.mark.parametrize(("joints", "people"), [(1, 1), (2, 3), (133, 2), (17, 45)])
 def test_truth_scores_100_on_any_skeleton_and_in_any_crowd(labelled, predicted, joints, people):
     skeleton = Skeleton.create([f"point {joint}" for joint in range(joints)])

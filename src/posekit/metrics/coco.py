@@ -1,11 +1,10 @@
-"""COCO's keypoint AP. pycocotools matches and accumulates; OKS is computed here, for all photos at once."""
+"""COCO's keypoint AP. Poses are compared and matched for all photos at once, and pycocotools sums them up."""
 
 import io
 from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from posekit.core.arrays import Array
@@ -18,6 +17,7 @@ from posekit.metrics.matching import (
     ROUGHLY_FOUND,
     Pairs,
     joint_errors,
+    match_as_coco,
     match_people,
     pair_oks,
     scored_joints,
@@ -91,7 +91,7 @@ def _columns_at_threshold(
 
 def _remarks(truth: Split, predictions: Predictions, limit: int) -> list[str]:
     """List what a reader of the score should know about how it was measured."""
-    remarks = [f"OKS AP by pycocotools, on each photo's best {limit} poses", f"PCK within {BOX_RULE}"]
+    remarks = [f"OKS AP as in pycocotools, on each photo's best {limit} poses", f"PCK within {BOX_RULE}"]
     if set(truth.skeleton.sigmas) == {DEFAULT_SIGMA}:
         remarks.insert(1, f"the default sigma of {DEFAULT_SIGMA} for every joint")
     if not truth.everyone_labelled:
@@ -104,53 +104,46 @@ def _remarks(truth: Split, predictions: Predictions, limit: int) -> list[str]:
 
 
 class _ApEvaluation(COCOeval):
-    """Runs pycocotools' keypoint evaluation on OKS values that have already been computed.
+    """Matches poses to people by pycocotools' rules, and lets it turn the matches into precision curves.
 
-    pycocotools tries every pair of a pose and a person in a photo, in Python, 30 times over, though most
-    poses are near nobody. So the poses that can't be matched move to one extra photo, and the people who
-    can't be matched to another. Those two photos have no pairs, and the result is the same.
+    Its own matching loops in Python over every photo, area range and threshold, which takes a minute on large
+    sets. Here all photos are matched at once, and handed to it as one photo.
     """
 
     def __init__(
         self, truth: Split, predictions: Predictions, posed: Array, pairs: Pairs, oks: Array
     ) -> None:
-        photo_of_lone_poses = len(truth)
-        photo_of_lone_people = len(truth) + 1
-        photos = len(truth) + 2
-        close = oks >= FOUND
-        near_somebody = np.isin(np.arange(len(predictions)), pairs.pose[close])
-        near_a_pose = np.isin(np.arange(len(posed)), pairs.person[close])
-        pose_photo = np.where(near_somebody, predictions.photo, photo_of_lone_poses)
-        person_photo = np.where(near_a_pose, truth.photo_of_person, photo_of_lone_people)
+        super().__init__(iouType="keypoints")
+        self.params.imgIds = [0]
+        self.params.catIds = [1]
+        self.params.maxDets = [len(predictions)]  # the limit has been applied
+        self._paramsEval = self.params
 
-        # Cut the OKS of the remaining pairs into one (poses, people) matrix for each photo.
-        pose_counts = np.bincount(pose_photo, minlength=photos)
-        person_counts = np.bincount(person_photo, minlength=photos)
-        remaining = oks[near_somebody[pairs.pose] & near_a_pose[pairs.person]]
-        blocks = np.split(remaining, np.cumsum(pose_counts * person_counts)[:-1])
-        self._oks = [
-            block.reshape(rows, columns)
-            for block, rows, columns in zip(blocks, pose_counts, person_counts, strict=True)
-        ]
-
-        # pycocotools orders equal scores by image id. Ranks in place of scores keep that order when moved.
+        # pycocotools orders equal scores by image id. Ranks in place of scores keep that order.
         ranks = np.argsort(np.lexsort((truth.photo_ids[predictions.photo], -predictions.score)))
         extents = bounding_boxes(predictions.xy, np.isfinite(predictions.xy.sum(axis=-1)))
-        people = {
-            "image_id": person_photo,
-            "area": truth.areas,
-            "iscrowd": truth.crowd,
-            "num_keypoints": posed,
-        }
-        poses = {"image_id": pose_photo, "area": box_sizes(extents).prod(axis=-1), "score": -ranks}
+        pose_areas = box_sizes(extents).prod(axis=-1)
+        self.evalImgs = []
+        for least, most in self.params.areaRng:
+            ignored = ~posed | (truth.areas < least) | (truth.areas > most)
+            person_of = np.array(
+                [
+                    match_as_coco(truth, predictions, pairs, oks, floor, ignored)
+                    for floor in self.params.iouThrs
+                ]
+            )
+            matched = person_of >= 0
+            out_of_range = (pose_areas < least) | (pose_areas > most)
+            self.evalImgs.append(
+                {
+                    "dtScores": -ranks,
+                    "dtMatches": matched,
+                    "dtIgnore": np.where(matched, ignored[person_of], out_of_range),
+                    "gtIgnore": ignored,
+                }
+            )
         with redirect_stdout(io.StringIO()):
-            super().__init__(_coco_index(photos, people), _coco_index(photos, poses), "keypoints")
-            self.params.maxDets = [len(predictions)]  # the limit has been applied
-            self.evaluate()
             self.accumulate()
-
-    def computeOks(self, image_id: int, category_id: int) -> Any:
-        return self._oks[image_id] if self._oks[image_id].size else []
 
     def columns(self) -> dict[str, Any]:
         """Return AP, AR and their variants, in percent.
@@ -167,17 +160,3 @@ class _ApEvaluation(COCOeval):
                     # Rounding drops the epsilon of pycocotools' division, so that a perfect score is 100.
                     columns[name + suffix] = round(float(100 * values.mean()), 10)
         return columns
-
-
-def _coco_index(photos: int, fields: dict[str, Array]) -> COCO:
-    """Build a pycocotools data set with one annotation for each row of the `fields`."""
-    rows = zip(*(values.tolist() for values in fields.values()), strict=True)
-    # Ids start at 1, because pycocotools reads 0 as "unmatched".
-    annotations = [
-        dict(zip(fields, row, strict=True), id=number, category_id=1) for number, row in enumerate(rows, 1)
-    ]
-    index = COCO()
-    images = [{"id": photo} for photo in range(photos)]
-    index.dataset = {"images": images, "categories": [{"id": 1}], "annotations": annotations}
-    index.createIndex()
-    return index

@@ -92,18 +92,46 @@ def match_people(
     pose_of = np.full(len(truth.xy), -1)
     taken = np.zeros(len(predictions), bool)
     scored = scored_joints(truth, predictions).max(axis=1)
-    ranks = predictions.rank[pairs.pose]
     for floor in floors:
         close = np.flatnonzero(scored[pairs.person] & (oks >= floor))
-        close = close[np.argsort(ranks[close], kind="stable")]
-        # Photos don't affect each other, so the n-th best poses of all photos choose at once.
-        rank_starts = np.flatnonzero(np.diff(ranks[close])) + 1
-        for same_rank in np.split(close, rank_starts):
+        for same_rank in _rank_by_rank(predictions, pairs, close):
             free = same_rank[(pose_of[pairs.person[same_rank]] < 0) & ~taken[pairs.pose[same_rank]]]
             chosen = free[best_of_each(pairs.pose[free], oks[free])]
             pose_of[pairs.person[chosen]] = pairs.pose[chosen]
             taken[pairs.pose[chosen]] = True
     return pose_of
+
+
+def match_as_coco(
+    truth: Split, predictions: Predictions, pairs: Pairs, oks: Array, floor: float, ignored: Array
+) -> Array:
+    """Match greedily by COCO's rules, and return the index of each pose's person, or -1, as (D,).
+
+    `predictions` must be sorted best first. Each pose takes the unmatched person with the highest OKS, if
+    that reaches `floor`. It takes one of the `ignored` people (P,) only if there is no other. A crowd can be
+    taken any number of times.
+    """
+    person_of = np.full(len(predictions), -1)
+    taken = np.zeros(len(truth.xy), bool)
+    close = np.flatnonzero(oks >= floor)[::-1]  # between equal values, COCO takes the later person
+    for same_rank in _rank_by_rank(predictions, pairs, close):
+        free = same_rank[~taken[pairs.person[same_rank]]]
+        preference = oks[free] - ignored[pairs.person[free]]
+        chosen = free[best_of_each(pairs.pose[free], preference)]
+        people = pairs.person[chosen]
+        person_of[pairs.pose[chosen]] = people
+        taken[people] = ~truth.crowd[people]
+    return person_of
+
+
+def _rank_by_rank(predictions: Predictions, pairs: Pairs, chosen: Array) -> list[Array]:
+    """Group the `chosen` indices of pairs by their pose's rank in its photo, best first.
+
+    Photos don't affect each other, so the n-th best poses of all photos can be matched at once.
+    """
+    ranks = predictions.rank[pairs.pose[chosen]]
+    order = np.argsort(ranks, kind="stable")
+    return np.split(chosen[order], np.flatnonzero(np.diff(ranks[order])) + 1)
 
 
 def one_person_each(truth: Split) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Predictions:
         confidence[:, ~known] = np.nan
         return Predictions(self.photo, xy, confidence, self.score, known)
 
-    @property
+    @cached_property
     def rank(self) -> Array:
         """Each pose's position among the poses of its photo, counted from 0, as (D,)."""
         return np.arange(len(self)) - np.searchsorted(self.photo, self.photo)
