@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -42,3 +46,19 @@ def test_the_papers_schedule_is_equation_17():
     for step in (0, 1000, 200_000):
         factor = Schedule(config.schedule.warmup, config.schedule.decay).factor(step / 260_000)
         assert config.optimizer.lr * factor == pytest.approx(0.007 * (1 - step / 260_000))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="PyTorch uses GNU OpenMP only on Linux")
+def test_the_command_shortens_openmps_spinning_before_pytorch_loads_it(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    command = [sys.executable, "-m", "posekit", "train", "--data", "missing"]
+
+    ended = subprocess.run(
+        command,
+        env=environment | {"OMP_DISPLAY_ENV": "verbose"},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+
+    assert "GOMP_SPINCOUNT = '1000'" in ended.stderr

@@ -1,5 +1,6 @@
 """`posekit train`."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -78,6 +79,7 @@ def train(
     trust: TrustOption = None,
 ) -> None:
     """Train a model. The same command resumes it."""
+    _shorten_openmp_spinning()
     from posekit.training.config import asks_for_sweep, composing, for_hydra
     from posekit.training.request import Request
 
@@ -121,3 +123,13 @@ def train(
     print(f"{run.score.headline} on {run.score.scored_on}")
     if run.folder.exists():  # a fast_dev_run keeps none
         print(run.folder)
+
+
+def _shorten_openmp_spinning() -> None:
+    """Make PyTorch's waiting threads sleep sooner. GNU OpenMP reads this when PyTorch is imported.
+
+    By default they spin for milliseconds. If another program takes a core, they then hold up the very thread
+    that they wait for.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
