@@ -116,6 +116,7 @@ def match_as_coco(
     close = np.flatnonzero(oks >= floor)[::-1]  # between equal values, COCO takes the later person
     for same_rank in _rank_by_rank(predictions, pairs, close):
         free = same_rank[~taken[pairs.person[same_rank]]]
+        # OKS is at most 1, so this puts every ignored person below all the others.
         preference = oks[free] - ignored[pairs.person[free]]
         chosen = free[best_of_each(pairs.pose[free], preference)]
         people = pairs.person[chosen]
